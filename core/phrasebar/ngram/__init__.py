@@ -1,0 +1,1 @@
+"""The backoff language model: building it, storing it and scoring with it."""

@@ -1,0 +1,61 @@
+"""Importing an ARPA file, with KenLM as an independent check of the result."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import kenlm
+import numpy as np
+
+from phrasebar.atomic import replacing
+from phrasebar.errors import ModelError
+from phrasebar.ngram.arpa import convert_arpa
+from phrasebar.ngram.model import Model, load_model
+from phrasebar.ngram.trie import LN10, ROOT, parents, score_sequence
+from phrasebar.text.files import read_lines
+
+_TOLERANCE = 1e-4
+_PROBES = 2000
+
+
+def import_arpa(arpa: Path, path: Path, blocklist: Sequence[str]) -> str:
+    """Import a model, and say how the check went. A disagreement leaves `path` untouched."""
+    with replacing(path) as draft:
+        convert_arpa(arpa, draft, blocklist)
+        model = load_model(draft)
+        try:
+            reference = _load_kenlm(arpa)
+        except OSError:
+            # KenLM refuses unigram models, high orders and files that lack an n-gram's prefix.
+            return "not checked: KenLM cannot read this file"
+        worst = max(_disagreements(model, reference))
+        if not worst <= _TOLERANCE:
+            raise ModelError(f"{arpa} scores differently in KenLM, by {worst:.2g} in log10")
+    return f"{_PROBES:,} sequences score as in KenLM, within {worst:.1g}"
+
+
+def _load_kenlm(arpa: Path) -> kenlm.Model:
+    config = kenlm.Config()
+    config.show_progress = False
+    config.arpa_complain = kenlm.ARPALoadComplain.NONE
+    # KenLM's wheels read neither gzip nor a byte-order mark.
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".arpa") as plain:
+        plain.writelines(read_lines(arpa))
+        plain.flush()
+        return kenlm.Model(plain.name, config)
+
+
+def _disagreements(model: Model, reference: kenlm.Model) -> Iterator[float]:
+    """Score random n-grams followed by a random word, which tries matches and backoffs alike."""
+    trie, words = model.trie, model.vocabulary.words
+    random = np.random.default_rng(0)
+    for node in random.integers(1, len(trie.word), _PROBES):
+        sequence = [random.integers(len(words))]
+        while node != ROOT:
+            sequence.insert(0, trie.word[node])
+            node = parents(trie, np.array(node))
+        ours = np.empty(len(sequence))
+        score_sequence(trie, np.array(sequence, np.int32), ours)
+        text = " ".join(words[word] for word in sequence)
+        theirs = [score for score, _, _ in reference.full_scores(text, bos=False, eos=False)]
+        yield float(np.abs(ours / LN10 - theirs).max())

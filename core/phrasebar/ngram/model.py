@@ -1,0 +1,165 @@
+"""A model, and its file.
+
+The file is a magic line, the SHA-256 of all that follows, a line of JSON, and then arrays that
+are memory-mapped in place. docs/formats.md has the details.
+"""
+
+import hashlib
+import json
+import mmap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from phrasebar.atomic import replacing
+from phrasebar.compiled import Array, kernel
+from phrasebar.errors import ModelError
+from phrasebar.ngram.tags import TAGS
+from phrasebar.ngram.trie import Trie
+from phrasebar.ngram.vocabulary import RESERVED, Vocabulary
+
+FORMAT = 1
+MAX_ORDER = 8
+_MAGIC = b"phrasebar model "
+_ALIGNMENT = 64
+_DTYPES = {
+    "word": "<i4",
+    "log10_prob": "<f4",
+    "suffix": "<i4",
+    "log10_backoff": "<f4",
+    "children": "<i4",
+    "deficits": "<i4",
+    "tags": "u1",
+    "words": "u1",
+    "forms": "u1",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    trie: Trie
+    vocabulary: Vocabulary
+    version: str  # from the file's contents
+
+    @property
+    def counts(self) -> list[int]:
+        """The number of n-grams of each order."""
+        starts = [1]
+        while starts[-1] < len(self.trie.word):
+            starts.append(int(self.trie.children[starts[-1]]))
+        return np.diff(starts).tolist()  # type: ignore[no-any-return]
+
+    @property
+    def order(self) -> int:
+        return len(self.counts)
+
+
+def save_model(
+    path: Path,
+    trie: Trie,
+    words: Sequence[str],
+    forms: Sequence[str],
+    tags: Array,
+    blocklist: Sequence[str],
+    spaced: str,
+) -> None:
+    def packed(strings: Sequence[str]) -> Array:
+        return np.frombuffer("\n".join(strings).encode(), np.uint8)
+
+    arrays = trie._asdict() | {"tags": tags, "words": packed(words), "forms": packed(forms)}
+    lengths = {name: len(arrays[name]) for name in _DTYPES}
+    header = json.dumps({"lengths": lengths, "blocklist": sorted(blocklist), "spaced": spaced})
+    digest = hashlib.sha256()
+    with replacing(path) as draft, draft.open("wb") as file:
+        file.write(b"%b%d\n" % (_MAGIC, FORMAT))
+        digest_at = file.tell()
+        file.write(b" " * 64 + b"\n")
+        contents = [np.ascontiguousarray(arrays[name], _DTYPES[name]).data for name in _DTYPES]
+        for content in (header.encode() + b"\n", *contents):
+            padding = bytes(-(file.tell() + memoryview(content).nbytes) % _ALIGNMENT)
+            for piece in (content, padding):
+                file.write(piece)
+                digest.update(piece)
+        file.seek(digest_at)
+        file.write(digest.hexdigest().encode())
+
+
+def load_model(path: Path) -> Model:
+    """Map a model into memory, after checking all that the kernels rely on."""
+    with path.open("rb") as file:
+        magic = file.readline(64)
+        if not magic.startswith(_MAGIC):
+            raise ModelError(f"{path} is not a model: make one with `model build` or `import`")
+        if magic != b"%b%d\n" % (_MAGIC, FORMAT):
+            raise ModelError(f"{path} is in a model format that this release does not know")
+        checksum = file.readline(65).strip()
+        start = file.tell()
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    if hashlib.sha256(memoryview(data)[start:]).hexdigest().encode() != checksum:
+        raise ModelError(f"{path} is truncated or damaged: copy or build it again")
+    data.seek(start)
+    try:
+        return _read(data, checksum[:12].decode())
+    except (ValueError, KeyError, TypeError, OverflowError) as error:
+        raise ModelError(f"{path} is not a well-formed model: {error}") from error
+
+
+def _read(data: mmap.mmap, version: str) -> Model:
+    header = json.loads(data.readline())
+    arrays, offset = {}, data.tell()
+    for name, dtype in _DTYPES.items():
+        offset += -offset % _ALIGNMENT
+        arrays[name] = np.frombuffer(data, dtype, header["lengths"][name], offset)
+        offset += arrays[name].nbytes
+    words, forms = (arrays.pop(name).tobytes().decode().split("\n") for name in ("words", "forms"))
+    tags = arrays.pop("tags")
+    trie = Trie(**arrays)
+    if not (
+        tuple(words[:3]) == RESERVED
+        and len(words) == len(forms) == len(tags)
+        and all(words)
+        and all(forms)
+        and tags.max() < len(TAGS)
+        and _is_sound(trie, len(words))
+    ):
+        raise ValueError("its arrays disagree")
+    unigrams = trie.log10_prob[1 : 1 + len(words)]
+    vocabulary = Vocabulary(words, forms, tags, unigrams, header["blocklist"], header["spaced"])
+    return Model(trie, vocabulary, version)
+
+
+@kernel
+def _is_sound(trie: Trie, words: int) -> bool:
+    """Whether every walk through the trie stays in bounds and ends."""
+    nodes, contexts = len(trie.word), len(trie.log10_backoff)
+    if not (len(trie.log10_prob) == len(trie.suffix) == nodes >= contexts > 0):
+        return False
+    if len(trie.children) != contexts + 1 or trie.children[contexts] != nodes:
+        return False
+    if trie.children[0] != 1 or trie.children[1] != 1 + words:
+        return False
+    below, start, order = 0, 1, 0
+    while start < nodes:
+        order += 1
+        if start > contexts or order > MAX_ORDER or not start < trie.children[start] <= nodes:
+            return False
+        for context in range(below, start):
+            low, high = trie.children[context], trie.children[context + 1]
+            if not (start <= low <= high <= nodes and abs(trie.log10_backoff[context]) < 1e3):
+                return False
+            previous = -1
+            for node in range(low, high):
+                if not (previous < trie.word[node] < words and below <= trie.suffix[node] < start):
+                    return False
+                if not trie.log10_prob[node] < 1e3:
+                    return False
+                previous = trie.word[node]
+        below, start = start, trie.children[start]
+    previous = 0
+    for node in trie.deficits:
+        if not previous < node < nodes:
+            return False
+        previous = node
+    return True

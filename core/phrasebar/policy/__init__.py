@@ -1,0 +1,1 @@
+"""The suggestion policy: its features, exact sampling, and scoring of logged bars."""

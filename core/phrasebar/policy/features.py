@@ -1,0 +1,55 @@
+"""The features of Eq. 3, besides `lm`, the base model's log probability. Each lies in [0, 1]."""
+
+from collections.abc import Callable
+from functools import lru_cache, partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from phrasebar.compiled import Array
+from phrasebar.ngram.tags import TAGS
+from phrasebar.ngram.vocabulary import UNKNOWN_ID, Vocabulary
+
+LONG_WORD_LETTERS = 6
+
+
+def _letters(vocabulary: Vocabulary) -> Array:
+    return np.array([len(w) if w.isalpha() else sum(map(str.isalpha, w)) for w in vocabulary.words])
+
+
+def _has_tag(tag: str, vocabulary: Vocabulary) -> ArrayLike:
+    return np.equal(vocabulary.tags, TAGS.index(tag))
+
+
+# To add a word feature, add a line here.
+WORD_FEATURES: dict[str, Callable[[Vocabulary], ArrayLike]] = {
+    "long_word": lambda vocabulary: _letters(vocabulary) >= LONG_WORD_LETTERS,
+    "short_word": lambda vocabulary: np.isin(_letters(vocabulary), (1, 2)),
+    "rarity": lambda vocabulary: np.clip(-vocabulary.log10_unigram / 6, 0, 1),
+    **{f"pos:{tag}": partial(_has_tag, tag) for tag in TAGS},
+}
+
+# A request can mark candidates for the first word. The first marks are features.
+MARK_FEATURES = ("passed_over", "used", "used_rare", "typed_in_full", "personal")
+PASSED_OVER, USED, USED_RARE, TYPED_IN_FULL, PERSONAL, CORRECTION, EXCLUDED = (
+    1 << bit for bit in range(7)
+)
+MARK_BITS = 7
+# Row m holds the features of a word whose marks are m.
+MARK_MATRIX = (np.arange(1 << MARK_BITS)[:, None] >> np.arange(len(MARK_FEATURES)) & 1).astype(float)
+
+FEATURES = ("lm", *WORD_FEATURES, *MARK_FEATURES)
+
+
+@lru_cache(maxsize=4)
+def word_matrix(vocabulary: Vocabulary) -> Array:
+    """A row of word features for each word."""
+    matrix = np.array([feature(vocabulary) for feature in WORD_FEATURES.values()], float).T
+    matrix[UNKNOWN_ID] = 0  # it stands in for personal words, which have no features
+    return matrix
+
+
+def split_weights(weights: Array, vocabulary: Vocabulary) -> tuple[float, Array, Array]:
+    """From weights in the order of FEATURES: t, b(w) for each word, and b for each set of marks."""
+    words, marks = np.split(weights[1:], [len(WORD_FEATURES)])
+    return float(weights[0]), np.einsum("wf,f", word_matrix(vocabulary), words), MARK_MATRIX @ marks

@@ -1,0 +1,206 @@
+"""A request, reduced to the least that decides its draw. Tickets store exactly this."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from phrasebar.compiled import Array
+from phrasebar.ngram.matching import Matcher, unaccented
+from phrasebar.ngram.model import Model
+from phrasebar.ngram.trie import step
+from phrasebar.ngram.vocabulary import END_ID, RESERVED, UNKNOWN_ID, script
+from phrasebar.policy import features
+from phrasebar.policy.features import EXCLUDED, MARK_BITS
+from phrasebar.policy.options import NEEDS_WORD, OFFERED, OPTION, RESTARTS, Limits, Space
+from phrasebar.text import tokens
+from phrasebar.text.blocklist import is_blocked
+from phrasebar.text.cursor import Cursor
+from phrasebar.text.tokens import UNKNOWN, fold
+
+MAX_SLOTS = 8
+MAX_WORDS = 12
+PERSONAL_WORD = "<personal>"
+_MOST_PERSONAL = 16
+_MOST_USED = 16
+_LOG10_RARE = -4.0
+
+
+class Query(NamedTuple):
+    """Holds words, not ids, so that it outlives a model. All of them are known words."""
+
+    context: Sequence[str]  # the writer's unknown words appear as <unk>
+    prefix: str = ""
+    corrects: bool = False  # corrections of the prefix may be offered
+    punctuates: bool = True  # the first word may be punctuation
+    kept: str = ""  # the next word of a phrase that keeps its slot
+    blocked: Sequence[str] = ()
+    passed_over: Sequence[str] = ()
+    used: Sequence[str] = ()  # earlier words of the text that complete the prefix
+    personal: int = 0  # how many personal words complete it
+
+
+class Reading(NamedTuple):
+    query: Query
+    personal_words: Sequence[str]  # those that the query counts
+    storable: bool  # the query reveals nothing but known words and prefixes
+
+
+class Lexicon:
+    """Translates between requests, queries and kernels, for one model."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.vocabulary = vocabulary = model.vocabulary
+        self.matcher = Matcher(vocabulary)
+        self._ids = vocabulary.ids
+        self._scripts = vocabulary.scripts
+        self._compounds = vocabulary.compounds
+        self._rare = (vocabulary.log10_unigram < _LOG10_RARE).tolist()
+        self._known = lru_cache(maxsize=1024)(self._known_words)
+        self._personal = lru_cache(maxsize=1024)(self._index_personal)
+        self._blocked = lru_cache(maxsize=1024)(self._pack_blocked)
+
+        size = len(vocabulary)
+        ranges = np.array([[len(RESERVED), size], [vocabulary.first_word, size]], np.int32)
+        self._open_ranges = {True: ranges[:1], False: ranges[1:]}
+        # Enough for any request: a word is one option, or splits one span per order. Pages that
+        # are never reached cost no memory.
+        room = (model.order + 1) * (size + 64) + _MOST_PERSONAL
+        self.space = Space(
+            model.trie,
+            _traits(model),
+            ranges,
+            np.empty(room, OPTION),
+            np.empty(size + 1, np.int64),
+            np.empty(model.order + 1 + MAX_WORDS, np.int64),
+        )
+        self.context_words = max(model.order - 1, 1)
+
+    def read(
+        self,
+        cursor: Cursor,
+        blocked: tuple[str, ...] = (),
+        personal: tuple[str, ...] = (),
+        passed_over: Sequence[str] = (),
+        kept: str = "",
+    ) -> Reading | None:
+        """Return None where the model has nothing to say."""
+        ids, prefix = self._ids, fold(cursor.typed)
+        last = cursor.context[-1]
+        if not prefix and last not in ids and last[0].isalpha() and self._is_foreign(last):
+            return None
+        all_blocked, known_blocked = self._known(blocked)
+        passed = set(map(fold, passed_over))
+        private, by_letter = self._personal(personal, blocked)
+        context = [
+            word if word in ids and word not in private else UNKNOWN
+            for word in cursor.context[-self.context_words :]
+        ]
+        kept = fold(kept)
+        kept = kept if kept in ids else ""
+        if not prefix:
+            passed_known = sorted(word for word in passed if word in ids and word not in private)
+            query = Query(context, "", False, cursor.punctuates, kept, known_blocked, passed_known)
+            return Reading(query, (), True)
+
+        match, plain = self.matcher.match(prefix), unaccented(prefix)
+        mine = [entry for entry in by_letter.get(plain[:1], ()) if entry[0].startswith(plain)]
+        offered = [form for _, key, form in mine if key not in passed][:_MOST_PERSONAL]
+        # A personal word that the model knows must leave the draw, and saying so would name it.
+        overlap = [key for _, key, _ in mine if key in ids]
+        query = Query(
+            context,
+            prefix,
+            bool(match.corrections)
+            and not is_blocked(prefix, all_blocked)
+            and not is_blocked(prefix, self.vocabulary.blocklist),
+            False,
+            kept,
+            (*known_blocked, *overlap),
+            sorted(w for w in passed if w in ids and w not in private and self._fits(w, prefix)),
+            [word for word in _used_words(cursor.earlier, prefix) if word in ids and word not in private],
+            len(offered),
+        )
+        return Reading(query, offered, match.completions > 0 and not overlap)
+
+    def limits(self, query: Query) -> Limits:
+        ids = self._ids
+        marked = [ids[w] << MARK_BITS | features.PASSED_OVER for w in query.passed_over if w in ids]
+        if query.kept in ids:
+            marked.append(ids[query.kept] << MARK_BITS | EXCLUDED)
+        if query.prefix:
+            ranges, _, corrections = self.matcher.match(query.prefix)
+            if query.corrects:
+                marked += [word << MARK_BITS | features.CORRECTION for word in corrections]
+            if query.prefix in ids:
+                marked.append(ids[query.prefix] << MARK_BITS | features.TYPED_IN_FULL)
+            for word in (ids[word] for word in query.used if word in ids):
+                marked.append(word << MARK_BITS | features.USED | features.USED_RARE * self._rare[word])
+        else:
+            ranges = self._open_ranges[query.punctuates]
+        context = [ids.get(word, UNKNOWN_ID) for word in query.context[-self.context_words :]]
+        return Limits(
+            np.array(context, np.int64),
+            ranges,
+            np.array(marked, np.int64),
+            self._blocked(tuple(query.blocked)),
+            min(query.personal, _MOST_PERSONAL),
+        )
+
+    def _is_foreign(self, word: str) -> bool:
+        return script(word[0]) not in self._scripts
+
+    def _fits(self, word: str, prefix: str) -> bool:
+        """Whether a word could be drawn for the prefix; no other is worth storing."""
+        if word.startswith(prefix) or unaccented(word).startswith(unaccented(prefix)):
+            return True
+        return self._ids[word] in self.matcher.match(prefix).corrections
+
+    def _known_words(self, blocked: tuple[str, ...]) -> tuple[frozenset[str], tuple[str, ...]]:
+        """The blocked words, and the known words that they rule out."""
+        words = frozenset(fold(word.strip()) for word in blocked)
+        within = {self.vocabulary.keys[i] for word in words for i in self._compounds.get(word, ())}
+        return words, tuple(sorted(within | (words & self._ids.keys())))
+
+    def _pack_blocked(self, blocked: tuple[str, ...]) -> Array:
+        words = sorted({self._ids[word] for word in blocked if word in self._ids})
+        return np.array(words, np.int64) << MARK_BITS | EXCLUDED
+
+    def _index_personal(
+        self, personal: tuple[str, ...], blocked: tuple[str, ...]
+    ) -> tuple[frozenset[str], dict[str, list[tuple[str, str, str]]]]:
+        """The personal words' keys, and by first letter the (plain, key, form) of those allowed."""
+        forms = {fold(form): form for form in map(tokens.spelling, map(str.strip, personal)) if form}
+        blocks = (self._known(blocked)[0], self.vocabulary.blocklist)
+        by_letter: dict[str, list[tuple[str, str, str]]] = {}
+        for key, form in forms.items():
+            if not any(is_blocked(part, block) for part in key.split() for block in blocks):
+                plain = unaccented(key)
+                by_letter.setdefault(plain[:1], []).append((plain, key, form))
+        return frozenset(forms).difference(RESERVED), by_letter
+
+
+def _used_words(earlier: str, prefix: str) -> list[str]:
+    """The latest words of the text that begin with the prefix, in alphabetical order."""
+    text, used = " " + earlier.lower().replace("\n", " "), set[str]()
+    at = len(text)
+    for _ in range(2 * _MOST_USED):
+        if len(used) == _MOST_USED or (at := text.rfind(" " + prefix, 0, at)) < 0:
+            break
+        chunk = text[at + 1 : at + 2 + tokens.LONGEST_CHUNK].split(None, 1)[0]
+        used.add(tokens.chunk_words(chunk)[0])
+    return sorted(word for word in used if word.startswith(prefix))
+
+
+def _traits(model: Model) -> Array:
+    vocabulary = model.vocabulary
+    traits = vocabulary.offered.astype(np.uint8) * OFFERED
+    traits[len(RESERVED) : vocabulary.first_word] |= NEEDS_WORD
+    traits[[i for i, word in enumerate(vocabulary.words) if tokens.is_elided(word)]] |= NEEDS_WORD
+    if model.order > 1:
+        for word in (vocabulary.ids[end] for end in tokens.SENTENCE_ENDS & vocabulary.ids.keys()):
+            if step(model.trie, 1 + word, END_ID)[0] > np.log(0.5):
+                traits[word] |= RESTARTS
+    return traits

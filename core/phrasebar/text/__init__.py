@@ -1,0 +1,1 @@
+"""Tokens, the text around a cursor, rendering, and reading corpora."""

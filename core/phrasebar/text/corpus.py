@@ -1,0 +1,87 @@
+"""A corpus as a stream of lines of ordinary text, whatever files it came in."""
+
+import html
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from phrasebar.errors import CorpusError
+from phrasebar.text import files
+
+_FORMATS = {".csv": "csv", ".tsv": "csv", ".json": "jsonl", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+_LINE_BREAK = re.compile(r"(?i)<(?:br\s*/?|/?p)>")
+_ENTITY = re.compile(r"&#?\w{1,8};")
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Files, folders or `-`. Each line of text is one sequence for the model."""
+
+    paths: Sequence[Path]
+    format: str | None = None  # text, csv or jsonl; by default, from each file's suffix
+    column: str | None = None  # by default, "text"
+    encoding: str = files.DEFAULT_ENCODING
+    tokenized: bool = False
+    opener: files.Opener = files.open_bytes
+
+    def __iter__(self) -> Iterator[str]:
+        for path in self.files():
+            texts = self._texts(path)
+            yield from texts if self.tokenized else clean_lines(texts)
+
+    def files(self) -> Iterator[Path]:
+        for path in self.paths:
+            if not path.is_dir():
+                yield path
+                continue
+            for found in sorted(path.rglob("*")):
+                hidden = any(part.startswith(".") for part in found.relative_to(path).parts)
+                if found.is_file() and not hidden:
+                    yield found
+
+    def _texts(self, path: Path) -> Iterable[str]:
+        lines = files.read_lines(path, self.encoding, self.opener)
+        suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+        column = self.column or "text"
+        match self.format or _FORMATS.get(suffix):
+            case "csv":
+                return (cells[0] for _, cells in files.read_columns(lines, [column], path))
+            case "jsonl":
+                return _json_texts(lines, column, path)
+            case None if self.column and suffix != ".txt":
+                raise CorpusError(f"--column needs to know what {path} is: give its --format")
+        return lines
+
+
+def clean_lines(texts: Iterable[str]) -> Iterator[str]:
+    """Resolve HTML line breaks and entities, and drop blank lines."""
+    for text in texts:
+        if "<" in text:
+            text = _LINE_BREAK.sub("\n", text)
+        if "&" in text:
+            text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
+        yield from filter(str.strip, text.splitlines())
+
+
+def _json_texts(lines: Iterable[str], column: str, path: Path) -> Iterator[str]:
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            record = json.loads(line)
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            raise CorpusError(f"{path}, line {number}: expected one JSON object per line")
+        keys = {files.column_key(key): key for key in record} if column not in record else {}
+        text = record.get(keys.get(files.column_key(column), column), False)
+        if isinstance(text, str):
+            # JSON can spell half a surrogate pair, which no file can hold.
+            yield text.encode(errors="replace").decode()
+        elif text is not None:
+            raise CorpusError(
+                f"{path}, line {number}: no text in {column!r}; "
+                f"choose a --column from {', '.join(record)[:200]}"
+            )

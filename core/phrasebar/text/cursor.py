@@ -1,0 +1,117 @@
+"""Reading the text around a cursor: what is being typed, and how a word would join it."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import regex
+
+from phrasebar.text import tokens
+from phrasebar.text.tokens import APOSTROPHES, SENTENCE_ENDS, START
+
+WINDOW = 1000
+_CONTEXT_CHUNKS = 8
+
+_OPENING = regex.compile(r"[\p{Ps}\p{Pi}¿¡\"'*]+")
+_TAKES_SPACE = regex.compile(r"[\p{Pe}\p{Pf}\p{Term}…\"'»\p{So}\p{Extended_Pictographic}]")
+_PRECEDES_WORD = regex.compile(r"[\p{Ps}\p{Pi}\p{Pd}¿¡\"'*,!?…\p{So}\p{Extended_Pictographic}]")
+_WORD_REST = regex.compile(rf"(?:[{APOSTROPHES}-]?[\p{{L}}\p{{M}}\p{{N}}\u200c\u200d])*")
+_MAY_FOLLOW = regex.compile(r"[\p{Pe}\p{Pf}\p{Pd}\p{Term}…\"'*]*(?:\s|$)|\p{So}")
+
+
+class Cursor(NamedTuple):
+    context: tuple[str, ...]  # the finished words just before it
+    typed: str  # the word in progress, as typed
+    rest: str  # the part of that word after the cursor
+    gap: str  # the spaces just before the cursor, which punctuation replaces
+    lead: str  # the space that a word needs before it
+    starts_sentence: bool
+    shouting: bool  # the last words are all capitals
+    punctuates: bool  # punctuation may come next
+    apostrophe: str  # the writer's own
+    earlier: str  # recent text, up to the word in progress
+
+
+def read_cursor(before: str, after: str = "", word_finished: bool = False) -> Cursor | None:
+    """Describe the cursor, or return None where any suggestion would damage the text.
+
+    The cost does not depend on the length of the text.
+    """
+    window = before[-WINDOW:]
+    line = window[max(window.rfind("\n"), window.rfind("\r")) + 1 :]
+    chunks = line.rsplit(None, _CONTEXT_CHUNKS)
+    touching = chunks.pop() if line and not line[-1].isspace() else ""
+    ending = _read_ending(touching[-tokens.LONGEST_CHUNK - 1 :], word_finished)
+    if ending is None:
+        return None
+    finished, typed, lead = ending
+    rest = _word_rest(after[: tokens.LONGEST_CHUNK], typed) if after else ""
+    if rest is None:
+        return None
+
+    context: tuple[str, ...] = (START,)
+    if len(chunks) + bool(touching) > _CONTEXT_CHUNKS:
+        context, chunks = (), chunks[1:]
+    for chunk in chunks:
+        context += tokens.chunk_words(chunk[-tokens.LONGEST_CHUNK - 1 :])
+    context += finished
+
+    gap = "" if touching else line[len(line.rstrip()) :]
+    follows_word = context[-1] != START and tokens.is_word(context[-1])
+    return Cursor(
+        context,
+        typed,
+        rest,
+        gap,
+        lead,
+        _starts_sentence(context),
+        len(chunks) > 1 and chunks[-1].isupper() and chunks[-2].isupper() and len(chunks[-1]) > 1,
+        follows_word and bool(gap or lead) and after.lstrip()[:1] not in tokens.OFFERED_PUNCTUATION,
+        "’" if window.rfind("’") > window.rfind("'") else "'",
+        window[: len(window) - len(typed)],
+    )
+
+
+@lru_cache(maxsize=1 << 15)
+def _read_ending(chunk: str, word_finished: bool) -> tuple[tuple[str, ...], str, str] | None:
+    """Split the chunk that touches the cursor into finished words, a typed prefix and a lead."""
+    if not chunk:
+        return (), "", ""
+    if tokens.is_opaque(chunk):
+        return None
+    pieces = tokens.split_chunk(chunk)
+    joiner = pieces[-1] in (*APOSTROPHES, "-") and len(pieces) > 1 and pieces[-2][-1].isalpha()
+    if joiner and (chunk[0] not in APOSTROPHES or chunk[-1] == "-"):
+        pieces[-2:] = [pieces[-2] + pieces[-1]]
+    words = tuple(map(tokens.normalise, pieces))
+    last = pieces[-1]
+    previous = pieces[-2] if len(pieces) > 1 else ""
+
+    if tokens.is_elided(last) or _OPENING.fullmatch(chunk):
+        return words, "", " " * (last == "«")
+    if not tokens.is_word(last):
+        in_number = previous[-1:].isdigit() and last in ".,:"
+        return (words, "", " ") if _TAKES_SPACE.match(last) and not in_number else None
+    if word_finished or last.endswith("."):
+        return words, "", " "
+    if any(map(str.isdigit, last)):
+        return None
+    if previous and not (tokens.is_elided(previous) or _PRECEDES_WORD.match(words[-2])):
+        return None
+    return words[:-1], last, ""
+
+
+def _word_rest(after: str, typed: str) -> str | None:
+    match = _WORD_REST.match(after)
+    rest = match[0] if match else ""
+    if (rest and not typed) or any(map(str.isdigit, rest)):
+        return None
+    return rest if _MAY_FOLLOW.match(after, len(rest)) else None
+
+
+def _starts_sentence(context: tuple[str, ...]) -> bool:
+    for word in reversed(context):
+        if word == START or word in SENTENCE_ENDS:
+            return True
+        if word in tokens.OFFERED_PUNCTUATION or word == "…" or tokens.is_word(word):
+            return False
+    return False

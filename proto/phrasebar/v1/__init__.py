@@ -1,0 +1,1 @@
+"""The wire contract and the stored event schema. `make proto` regenerates the code."""
