@@ -1,8 +1,8 @@
 """A request, reduced to the least that decides its draw. Tickets store exactly this."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,6 +40,25 @@ class Query(NamedTuple):
     used: Sequence[str] = ()  # earlier words of the text that complete the prefix
     personal: int = 0  # how many personal words complete it
 
+    def to_fields(self) -> dict[str, Any]:
+        """As tickets and archives hold it: each list of words joined by spaces."""
+        return {
+            "context": " ".join(self.context),
+            "prefix": self.prefix,
+            "corrects": self.corrects,
+            "punctuates": self.punctuates,
+            "kept": self.kept,
+            "blocked": " ".join(self.blocked),
+            "passed_over": " ".join(self.passed_over),
+            "used": " ".join(self.used),
+            "personal": self.personal,
+        }
+
+    @classmethod
+    def from_fields(cls, fields: Mapping[str, Any]) -> "Query":
+        lists = {name: fields[name].split() for name in ("context", "blocked", "passed_over", "used")}
+        return cls(**{name: fields[name] for name in cls._fields} | lists)
+
 
 class Reading(NamedTuple):
     query: Query
@@ -55,6 +74,7 @@ class Lexicon:
         self.vocabulary = vocabulary = model.vocabulary
         self.matcher = Matcher(vocabulary)
         self._ids = vocabulary.ids
+        self.stored_words = [PERSONAL_WORD, *vocabulary.keys[1:]]  # by id, as tickets spell them
         self._scripts = vocabulary.scripts
         self._compounds = vocabulary.compounds
         self._rare = (vocabulary.log10_unigram < _LOG10_RARE).tolist()

@@ -1,7 +1,8 @@
 """Drawing bars exactly from Eq. 3: p(w|h) = exp(t · ln p0(w|h) + b(w)) / Z(h)."""
 
+import itertools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from phrasebar.compiled import Array, kernel
 from phrasebar.policy import options, sums
 from phrasebar.policy.features import split_weights
 from phrasebar.policy.options import Limits, Space
+from phrasebar.policy.policy import Policy
 from phrasebar.policy.query import MAX_SLOTS, MAX_WORDS, Lexicon, Query
 from phrasebar.policy.surplus import surplus, terms_of
 
@@ -25,18 +27,58 @@ class Tables(NamedTuple):
     masses: Array  # room for the mass of each option
 
 
-class Bar(NamedTuple):
-    """One row per slot. A row is filled up to its length, which is 0 once first words run out."""
+class Slate(NamedTuple):
+    """Where the kernel writes a bar: one row per slot, filled up to its length."""
 
-    words: Array  # a personal word has the id of <unk>
+    words: Array
     log_propensities: Array
     log_base: Array  # ln p0
     lengths: Array
 
 
-def empty_bar() -> Bar:
-    shape = (MAX_SLOTS, MAX_WORDS)
-    return Bar(np.zeros(shape, np.int64), np.zeros(shape), np.zeros(shape), np.zeros(MAX_SLOTS, np.int64))
+class Bar(NamedTuple):
+    """There are fewer phrases than slots once first words run out."""
+
+    phrases: list[list[int]]  # a personal word has the id of <unk>
+    log_propensities: list[list[float]]
+    shown: list[int]  # words shown of each phrase
+    context_used: int  # how many words of the context mattered
+
+    def to_fields(self, lexicon: Lexicon, query: Query) -> dict[str, Any]:
+        """The bar and its query, as tickets and archives hold them."""
+        words, fields = lexicon.stored_words, query.to_fields()
+        fields["context"] = " ".join(query.context[-self.context_used :])
+        fields["phrases"] = [" ".join([words[word] for word in phrase]) for phrase in self.phrases]
+        fields["log_propensities"] = list(itertools.chain(*self.log_propensities))
+        fields["shown"] = self.shown
+        return fields
+
+
+class Sampler:
+    """A policy made ready for one model. Samplers of one lexicon share a thread to draw on."""
+
+    def __init__(self, lexicon: Lexicon, policy: Policy) -> None:
+        self.lexicon, self.policy, self.version = lexicon, policy, policy.version
+        self._tables = build_tables(lexicon, policy.vector)
+        shape = (MAX_SLOTS, MAX_WORDS)
+        self._slate = Slate(
+            np.zeros(shape, np.int64), np.zeros(shape), np.zeros(shape), np.zeros(MAX_SLOTS, np.int64)
+        )
+
+    def draw(self, query: Query, count: int, max_words: int, random: np.random.Generator) -> Bar:
+        """Draw up to MAX_SLOTS phrases of up to MAX_WORDS words, with different first words."""
+        if count > MAX_SLOTS or max_words > MAX_WORDS:
+            raise ValueError(f"a bar is at most {MAX_SLOTS} phrases of {MAX_WORDS} words")
+        lexicon, slate = self.lexicon, self._slate
+        uniforms = random.random((count, max_words))
+        count, used = _draw_bar(lexicon.space, self._tables, lexicon.limits(query), uniforms, slate)
+        phrases = slate.words[:count, :max_words].tolist()
+        log_propensities = slate.log_propensities[:count, :max_words].tolist()
+        lengths = slate.lengths[:count].tolist()
+        for slot, length in enumerate(lengths):
+            if length < max_words:  # a tiny vocabulary can run out of words that make no loop
+                del phrases[slot][length:], log_propensities[slot][length:]
+        return Bar(phrases, log_propensities, lengths, used)
 
 
 def build_tables(lexicon: Lexicon, weights: Array) -> Tables:
@@ -52,20 +94,11 @@ def build_tables(lexicon: Lexicon, weights: Array) -> Tables:
     return Tables(lm, word_bias, mark_bias, tree, np.empty(len(lexicon.space.options)))
 
 
-def draw_bar(
-    lexicon: Lexicon, tables: Tables, query: Query, uniforms: Array, bar: Bar
-) -> tuple[int, int]:
-    """Fill `bar`, with a slot for each row of `uniforms` and a word for each column.
-
-    Return the number of phrases, and how many words of the context the model used.
-    """
-    return _draw_bar(lexicon.space, tables, lexicon.limits(query), uniforms, bar)
-
-
 @kernel
 def _draw_bar(
-    space: Space, tables: Tables, limits: Limits, uniforms: Array, bar: Bar
+    space: Space, tables: Tables, limits: Limits, uniforms: Array, bar: Slate
 ) -> tuple[int, int]:
+    """Return the number of phrases, and how many words of the context the model used."""
     start, used = options.begin(space, limits.context)
     for slot in range(len(uniforms)):
         state, length = start, 0

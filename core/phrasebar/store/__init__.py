@@ -1,0 +1,1 @@
+"""The Redis layout: event streams, the policy registry, and status."""

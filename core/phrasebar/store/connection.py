@@ -1,0 +1,100 @@
+"""Reaching Redis: one server, a Cluster, or a primary found through Sentinel."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import urlsplit
+
+from redis import Redis, RedisCluster, RedisError, Sentinel
+from redis.backoff import NoBackoff
+from redis.cluster import ClusterNode
+from redis.connection import parse_url
+from redis.exceptions import RedisClusterException
+from redis.retry import Retry
+
+from phrasebar.errors import ConfigError, StoreError
+
+TIMEOUT_SECONDS = 2.0
+# Part of the stored layout: fewer would strand events in the streams left out.
+_CLUSTER_SHARDS = 16
+_REPLICA_WAIT_MS = 1000
+
+
+class Store:
+    """Connects on first use, and is safe to share between threads.
+
+    Nothing is retried here: callers know whether a repeat is harmless.
+    """
+
+    def __init__(self, url: str) -> None:
+        try:
+            parts = urlsplit(url)
+            scheme, _, self._kind = parts.scheme.partition("+")
+            login, at, hosts = parts.netloc.rpartition("@")
+            _, _, master = parts.path.partition("/")
+            path = "" if self._kind else parts.path
+            plain = f"{scheme}://{login}{at}{hosts.partition(',')[0]}{path}?{parts.query}"
+            options: dict[str, Any] = parse_url(plain)  # type: ignore[no-untyped-call]
+            nodes = [urlsplit("//" + host) for host in hosts.split(",")]
+            self._nodes = [(node.hostname or "localhost", node.port or 6379) for node in nodes]
+            if self._kind not in ("", "cluster", "sentinel") or (self._kind == "sentinel" and not master):
+                raise ValueError
+        except ValueError:
+            # The cause could quote the password.
+            raise ConfigError(
+                "the Redis URL must look like redis://HOST:PORT, redis+cluster://HOST:PORT,... "
+                "or redis+sentinel://HOST:PORT,.../NAME, with rediss for TLS"
+            ) from None
+        self.name = hosts or parts.path
+        self.shards = _CLUSTER_SHARDS if self._kind == "cluster" else 1
+        self._plain_url, self._master, self._url_options = plain, master, options
+        self._client: Redis | RedisCluster | None = None
+
+    @contextmanager
+    def primary(self, key: str) -> Iterator[Redis]:
+        """The server that holds `key`. Any failure inside the block becomes a StoreError."""
+        try:
+            client = self._client = self._client or self._connect()
+            if isinstance(client, RedisCluster):
+                yield client.get_redis_connection(client.get_node_from_key(key))  # type: ignore[no-untyped-call,arg-type]
+            else:
+                yield client
+        except (RedisError, RedisClusterException, OSError) as error:
+            if self._kind:
+                self._client = None  # the primary may have moved
+            cause = " ".join(str(error).split())
+            raise StoreError(f"cannot use Redis at {self.name}: {cause}") from error
+
+    def write(self, script: str, key: str, arguments: list[Any]) -> Any:
+        """Run a script on `key`. Where there are replicas, return only once one has the result."""
+        with self.primary(key) as redis, redis.client() as connection:
+            counted = f"local function write() {script} end return {{write(), {_HAS_REPLICA}}}"
+            result, replicated = connection.eval(counted, 1, key, *arguments)
+            if replicated and not connection.wait(1, _REPLICA_WAIT_MS):
+                raise RedisError("no replica confirmed the write in time")
+            return result
+
+    def _connect(self) -> Redis | RedisCluster:
+        patience: dict[str, Any] = {
+            "socket_timeout": TIMEOUT_SECONDS,
+            "socket_connect_timeout": TIMEOUT_SECONDS,
+            "retry": Retry(NoBackoff(), 0),
+            "protocol": 2,
+        }
+        if not self._kind:
+            return Redis.from_url(self._plain_url, **patience)
+        options = patience | self._url_options
+        for name in ("host", "port"):
+            options.pop(name, None)
+        if options.pop("connection_class", None):
+            options["ssl"] = True
+        if self._kind == "cluster":
+            seeds = [ClusterNode(*node) for node in self._nodes]  # type: ignore[no-untyped-call]
+            return RedisCluster(startup_nodes=seeds, **options)
+        password = options.pop("sentinel_password", None)
+        watchers = options | {"username": None, "password": password}
+        sentinel = Sentinel(self._nodes, sentinel_kwargs=watchers, **options)  # type: ignore[no-untyped-call]
+        return sentinel.master_for(self._master)  # type: ignore[no-untyped-call,no-any-return]
+
+
+_HAS_REPLICA = "string.find(redis.call('INFO', 'replication'), 'state=online', 1, true) or 0"
