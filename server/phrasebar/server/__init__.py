@@ -1,0 +1,1 @@
+"""The gRPC server: tickets, live policy swaps and metrics."""

@@ -1,0 +1,90 @@
+"""What one request may hold, and how much work the server takes on."""
+
+import asyncio
+import time
+
+from phrasebar.policy.query import MAX_SLOTS, MAX_WORDS
+from phrasebar.v1.suggestion_pb2 import PRIVACY_SECRET, SuggestRequest
+
+DEFAULT_COUNT = 3
+DEFAULT_WORDS = 6
+MAX_MESSAGE_BYTES = 1 << 20
+MAX_ID_LENGTH = 128
+MAX_WORD_LENGTH = 64
+MAX_BLOCKED = 256
+MAX_PERSONAL = 1000
+MAX_PASSED_OVER = 128
+MAX_OUTCOMES = 1000
+BURST_SECONDS = 60  # a writer may run this far ahead of the rate
+
+_MOST_WRITERS = 50_000
+_PULSE_SECONDS = 0.02
+_LATE_SECONDS = 0.025
+_SUSTAINED_SECONDS = 0.5
+
+
+class InvalidRequestError(Exception):
+    """The message names the field, and never quotes it."""
+
+
+def check_request(request: SuggestRequest) -> None:
+    if request.count > MAX_SLOTS:
+        raise InvalidRequestError(f"count must be at most {MAX_SLOTS}")
+    if request.max_words > MAX_WORDS:
+        raise InvalidRequestError(f"max_words must be at most {MAX_WORDS}")
+    if len(request.writer_id) > MAX_ID_LENGTH or len(request.request_id) > MAX_ID_LENGTH:
+        raise InvalidRequestError(f"writer_id and request_id must be at most {MAX_ID_LENGTH} long")
+    if not 0 <= request.privacy <= PRIVACY_SECRET:
+        raise InvalidRequestError("privacy has a value that this server does not know")
+    if request.HasField("continuing"):
+        if request.continuing.slot >= (request.count or DEFAULT_COUNT):
+            raise InvalidRequestError("continuing.slot must be less than count")
+        if len(request.continuing.next_word) > MAX_WORD_LENGTH:
+            raise InvalidRequestError(f"continuing.next_word must be at most {MAX_WORD_LENGTH} long")
+
+
+def word_list(request: SuggestRequest, field: str, limit: int) -> tuple[str, ...]:
+    listed = getattr(request, field)
+    if not listed:
+        return ()
+    if len(listed) > limit:
+        raise InvalidRequestError(f"{field} must hold at most {limit} words")
+    words = tuple(listed[:])
+    if max(map(len, words)) > MAX_WORD_LENGTH:
+        raise InvalidRequestError(f"each of {field} must be at most {MAX_WORD_LENGTH} long")
+    return words
+
+
+class RateLimit:
+    """Requests a second for each writer, by the generic cell rate algorithm."""
+
+    def __init__(self, rate: float) -> None:
+        self._interval = 1 / rate if rate else 0.0
+        self._due: dict[str, float] = {}
+
+    def admits(self, writer_id: str, now: float) -> bool:
+        due = max(self._due.get(writer_id, now), now)
+        if due > now + BURST_SECONDS:
+            return False
+        if writer_id:
+            if len(self._due) >= _MOST_WRITERS:
+                self._due.clear()
+            self._due[writer_id] = due + self._interval
+        return True
+
+
+class Load:
+    """Overload is an event loop that stays late. A burst that clears by itself is not."""
+
+    overloaded = False
+
+    async def watch(self) -> None:
+        on_time = time.monotonic()
+        while True:
+            slept = time.monotonic()
+            await asyncio.sleep(_PULSE_SECONDS)
+            now = time.monotonic()
+            if now - slept < _PULSE_SECONDS + _LATE_SECONDS:
+                on_time = now
+            # Measured to the start of the last sleep, so that one long pause does not count.
+            self.overloaded = slept - on_time > _SUSTAINED_SECONDS

@@ -1,0 +1,103 @@
+"""From a request to a response with its ticket. Nothing here waits on anything."""
+
+import os
+import random
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from phrasebar.ngram.vocabulary import UNKNOWN_ID
+from phrasebar.policy.query import Lexicon, Query
+from phrasebar.policy.sampler import Bar
+from phrasebar.server import limits
+from phrasebar.server.keys import Keyring
+from phrasebar.server.metrics import Metrics
+from phrasebar.server.swapping import Snapshot
+from phrasebar.text.cursor import Cursor, read_cursor
+from phrasebar.text.rendering import render
+from phrasebar.v1.event_pb2 import Ticket
+from phrasebar.v1.suggestion_pb2 import PRIVACY_SECRET, SuggestRequest, SuggestResponse
+
+
+class Suggester:
+    def __init__(self, lexicon: Lexicon, keyring: Keyring, metrics: Metrics, log_share: float) -> None:
+        self._lexicon, self._keyring, self._metrics = lexicon, keyring, metrics
+        self._log_share = log_share
+        self.reseed()
+
+    def reseed(self) -> None:
+        """Forked workers must not share a sequence of draws."""
+        self._random = np.random.default_rng()
+
+    def suggest(self, request: SuggestRequest, snapshot: Snapshot) -> SuggestResponse:
+        writer = self._keyring.hash_writer(request.writer_id)
+        sampler = snapshot.sampler_for(writer)
+        response = SuggestResponse(policy_version=sampler.version, request_id=request.request_id)
+        if request.privacy == PRIVACY_SECRET:
+            return response
+        blocked = limits.word_list(request, "blocked_words", limits.MAX_BLOCKED)
+        personal = limits.word_list(request, "personal_words", limits.MAX_PERSONAL)
+        passed_over = limits.word_list(request, "passed_over_words", limits.MAX_PASSED_OVER)
+        slots = list(range(request.count or limits.DEFAULT_COUNT))
+        kept, kept_slot = "", None
+        if request.HasField("continuing"):
+            kept, kept_slot = request.continuing.next_word, slots.pop(request.continuing.slot)
+        finished = request.word_finished or kept_slot is not None
+
+        cursor = read_cursor(request.text_before_cursor, request.text_after_cursor, finished)
+        reading = cursor and self._lexicon.read(cursor, blocked, personal, passed_over, kept)
+        if not (cursor and reading):
+            return response
+        query, personal_words, storable = reading
+        # Settled before the draw, so that being logged says nothing about what was drawn.
+        logged = storable and not request.privacy and random.random() < self._log_share
+
+        bar = sampler.draw(query, len(slots), request.max_words or limits.DEFAULT_WORDS, self._random)
+        self._fill(response, bar, slots, cursor, personal_words)
+        if logged and bar.phrases:
+            response.ticket = self._ticket(query, bar, writer, sampler.version, kept_slot)
+        return response
+
+    def _fill(
+        self,
+        response: SuggestResponse,
+        bar: Bar,
+        slots: list[int],
+        cursor: Cursor,
+        personal_words: Sequence[str],
+    ) -> None:
+        vocabulary = self._lexicon.vocabulary
+        # Personal words weigh the same, so which one a draw stands for is a uniform choice.
+        personal = random.sample(personal_words, len(personal_words)) if personal_words else []
+        for slot, phrase, log_propensities, shown in zip(
+            slots, bar.phrases, bar.log_propensities, bar.shown, strict=False
+        ):
+            if not shown:
+                continue
+            forms = [vocabulary.forms[word] for word in phrase[:shown]]
+            if phrase[0] == UNKNOWN_ID:
+                forms[0] = personal.pop()
+            words, insertions, delete_before = render(forms, cursor, vocabulary.spaced)
+            response.suggestions.add(
+                words=words,
+                log_propensities=log_propensities[:shown],
+                log_propensity=sum(log_propensities[:shown]),
+                delete_before=delete_before,
+                delete_after=cursor.rest,
+                insertions=insertions,
+                slot=slot,
+            )
+
+    def _ticket(self, query: Query, bar: Bar, writer: str, version: str, kept_slot: int | None) -> bytes:
+        ticket = Ticket(
+            id=os.urandom(12),
+            issued_ms=int(time.time() * 1000),
+            writer=writer,
+            policy_version=version,
+            model_version=self._lexicon.model.version,
+            kept_slot=kept_slot,
+            **bar.to_fields(self._lexicon, query),
+        )
+        self._metrics.count(version, "tickets")
+        return self._keyring.sign(ticket.SerializeToString())

@@ -1,0 +1,124 @@
+"""One serving process, from its first answer to the end of its drain."""
+
+import asyncio
+import gc
+import logging
+import signal
+import ssl
+from collections.abc import Callable
+
+import grpc
+import numpy as np
+import uvloop
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from phrasebar.errors import ConfigError
+from phrasebar.policy.query import Lexicon, Query
+from phrasebar.server import limits
+from phrasebar.server.config import Config
+from phrasebar.server.keys import Keyring, read_secrets
+from phrasebar.server.metrics import Metrics
+from phrasebar.server.reporting import Reporter
+from phrasebar.server.service import Service
+from phrasebar.server.suggesting import Suggester
+from phrasebar.server.swapping import Policies, exchange_status
+from phrasebar.store.connection import TIMEOUT_SECONDS, Store
+from phrasebar.v1 import suggestion_pb2, suggestion_pb2_grpc
+
+SERVICE = suggestion_pb2.DESCRIPTOR.services_by_name["SuggestionService"].full_name
+DRAIN_SECONDS = TIMEOUT_SECONDS + 1  # long enough for a write to Redis to succeed or fail
+
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    """Making one starts no thread and opens no socket, so it can be forked before `run`."""
+
+    def __init__(self, config: Config, lexicon: Lexicon) -> None:
+        self._config = config
+        self._store = store = Store(config.redis)
+        self.metrics = metrics = Metrics()
+        metrics.model.labels(lexicon.model.version).set(1)
+        keyring = Keyring.load(config.key_file)
+        tokens = read_secrets(config.token_file) if config.token_file else []
+        self._tls = _read_tls(config)
+        self._policies = Policies(lexicon, store, metrics)
+        self._policies.snapshot.live.draw(Query(["."]), 1, 1, np.random.default_rng())  # compile now
+        self._suggester = suggester = Suggester(lexicon, keyring, metrics, config.log_share)
+        reporter = Reporter(store, keyring, metrics, config.ticket_hours)
+        self._service = Service(config, self._policies, suggester, reporter, metrics, tokens)
+
+    def run(self, on_ready: Callable[[], None]) -> None:
+        """Serve until SIGTERM or SIGINT."""
+        self._suggester.reseed()
+        gc.freeze()  # or each full collection would walk the vocabulary, stalling requests
+        uvloop.run(self._serve(on_ready))
+
+    async def _serve(self, on_ready: Callable[[], None]) -> None:
+        stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        await self._policies.poll()
+        checks = health.aio.HealthServicer()  # type: ignore[attr-defined]
+        await checks.set(SERVICE, health_pb2.HealthCheckResponse.SERVING)
+        servers = self._bind(checks)
+        for server in servers:
+            await server.start()
+        on_ready()
+
+        # If a background task dies, so does the process: better than serving a stale policy.
+        async with asyncio.TaskGroup() as group:
+            chores = (
+                self._policies.follow(),
+                exchange_status(self._store, self.metrics),
+                self._service.load.watch(),
+            )
+            tasks = [group.create_task(chore) for chore in chores]
+            await stop.wait()
+            log.info("draining")
+            await checks.enter_graceful_shutdown()
+            for server in servers:
+                await server.stop(DRAIN_SECONDS)
+            for task in tasks:
+                task.cancel()
+
+    def _bind(self, checks: health_pb2_grpc.HealthServicer) -> list[grpc.aio.Server]:
+        config = self._config
+        options = [
+            ("grpc.so_reuseport", int(config.workers > 1)),
+            ("grpc.max_receive_message_length", limits.MAX_MESSAGE_BYTES),
+            # Phones vanish without closing their streams.
+            ("grpc.keepalive_time_ms", 120_000),
+        ]
+        main = grpc.aio.server(options=options)
+        suggestion_pb2_grpc.add_SuggestionServiceServicer_to_server(self._service, main)  # type: ignore[arg-type]
+        reflection.enable_server_reflection((SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME), main)
+        if self._tls:
+            pair, authority = self._tls
+            credentials = grpc.ssl_server_credentials([pair], authority, authority is not None)
+            main.add_secure_port(config.listen, credentials)
+        else:
+            main.add_insecure_port(config.listen)
+        servers = [main]
+        if config.health:
+            servers.append(grpc.aio.server(options=options))
+            servers[-1].add_insecure_port(config.health)
+        for server in servers:
+            health_pb2_grpc.add_HealthServicer_to_server(checks, server)
+        return servers
+
+
+def _read_tls(config: Config) -> tuple[tuple[bytes, bytes], bytes | None] | None:
+    if not (config.tls_cert and config.tls_key):
+        return None
+    pair = config.tls_key.read_bytes(), config.tls_cert.read_bytes()
+    authority = config.client_ca.read_bytes() if config.client_ca else None
+    try:  # gRPC would report a bad certificate as a failure to bind
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(config.tls_cert, config.tls_key, password="")
+        if config.client_ca:
+            context.load_verify_locations(config.client_ca)
+    except ssl.SSLError as error:
+        raise ConfigError(f"the TLS files are not a matching PEM set: {error}") from error
+    return pair, authority
