@@ -1,0 +1,210 @@
+"""A text field and its bar, with no I/O: what each key, tap and response does to them."""
+
+import os
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import regex
+
+from phrasebar.client.ledger import Ledger, ShownBar
+from phrasebar.client.outbox import Outbox
+from phrasebar.v1 import suggestion_pb2 as api
+
+_WINDOW_BEFORE, _WINDOW_AFTER = 1000, 100  # all that the server reads
+_MOST_PASSED_OVER = 96
+_IN_WORD = regex.compile(r"[\w'’-]+")
+_WANTS_SPACE = regex.compile(r"[\p{L}\p{N}\p{Ps}\p{Pi}\p{Sc}¿¡]")
+_GRAPHEME = regex.compile(r"\X")
+_TYPED = 255
+
+
+@dataclass(frozen=True)
+class Preferences:
+    count: int = 3
+    max_words: int = 6
+    privacy: "api.Privacy.ValueType" = api.PRIVACY_UNSPECIFIED
+    blocked_words: Sequence[str] = ()
+    personal_words: Sequence[str] = ()
+
+
+class Slot(NamedTuple):
+    """A phrase on offer, of which `taken` words have been accepted already."""
+
+    suggestion: api.Suggestion
+    bar: ShownBar
+    taken: int = 0
+
+    @property
+    def words(self) -> list[str]:
+        """The words still on offer."""
+        return self.suggestion.words[self.taken :]
+
+    @property
+    def log_propensity(self) -> float:
+        return sum(self.suggestion.log_propensities[self.taken :])
+
+
+class _Undo(NamedTuple):
+    start: int
+    deleted_before: str
+    deleted_after: str
+    slot: Slot
+    finished: bool
+
+
+class TextField:
+    """Read `text`, `cursor` (in code points) and `slots`; change them only through the methods."""
+
+    def __init__(self, outbox: Outbox, writer_id: str, preferences: Preferences) -> None:
+        self.text, self.cursor = "", 0
+        self.slots: list[Slot | None] = [None] * preferences.count
+        self.policy_version = ""
+        self.preferences = preferences
+        self._writer_id = writer_id
+        self._ledger = Ledger(outbox)
+        self._lock = threading.RLock()
+        self._edits = 0
+        self._answered = -1  # the number of edits when the bar was last filled
+        self._finished = False  # the last edit accepted a word, whose space is still owed
+        self._passed_over: list[str] = []
+        self._undos: list[_Undo] = []
+        self._origins = bytearray()  # for each character, the slot that it came from
+
+    @property
+    def is_current(self) -> bool:
+        """Whether the bar answers the text as it is now."""
+        return self._answered == self._edits
+
+    @property
+    def origins(self) -> list[int | None]:
+        """For each character, the slot that it was accepted from, or None if it was typed."""
+        return [None if origin == _TYPED else origin for origin in self._origins]
+
+    def type(self, text: str) -> None:
+        """Insert at the cursor. A word typed straight after an accepted one gets its space."""
+        with self._lock:
+            joined = self.text[self.cursor - 1 : self.cursor] in "'’"
+            space = " " if self._finished and not joined and _WANTS_SPACE.match(text) else ""
+            self._replace(self.cursor, self.cursor, space + text, _TYPED)
+            self._note_typing(text)
+
+    def backspace(self) -> None:
+        """Undo the last acceptance if nothing came after it; otherwise delete one character."""
+        with self._lock:
+            self._ledger.abandon_episode()
+            if self._undos:
+                self._undo(self._undos.pop())
+            elif self.cursor:
+                recent = self.text[max(self.cursor - 32, 0) : self.cursor]
+                self._replace(self.cursor - len(_GRAPHEME.findall(recent)[-1]), self.cursor, "", _TYPED)
+                self._restart()
+
+    def set_text(self, text: str, cursor: int | None = None) -> None:
+        """Follow a field that something else edits: a paste, a cursor move, or plain typing."""
+        cursor = len(text) if cursor is None else cursor
+        if not 0 <= cursor <= len(text):
+            raise ValueError("the cursor is outside the text")
+        with self._lock:
+            if (text, cursor) == (self.text, self.cursor):
+                return
+            typed = text[self.cursor : cursor]
+            if len(typed) == 1 and text == self.text[: self.cursor] + typed + self.text[self.cursor :]:
+                self._replace(self.cursor, self.cursor, typed, _TYPED)
+                self._note_typing(typed)
+                return
+            start = len(os.path.commonprefix([self.text, text]))
+            tail = len(os.path.commonprefix([self.text[start:][::-1], text[start:][::-1]]))
+            self._replace(start, len(self.text) - tail, text[start : len(text) - tail], _TYPED)
+            self.cursor = cursor
+            self._ledger.abandon_episode()
+            self._restart()
+
+    def accept(self, slot: int, words: int = 1) -> bool:
+        """Take the next `words` of a slot in one gesture. Return False if it is empty."""
+        with self._lock:
+            offer = self.slots[slot]
+            if offer is None or words < 1:
+                return False
+            suggestion, first = offer.suggestion, offer.taken == 0
+            taken = min(offer.taken + words, len(suggestion.words))
+            before, after = (suggestion.delete_before, suggestion.delete_after) if first else ("", "")
+            start = self.cursor - len(before)
+            self._undos.append(_Undo(start, before, after, offer, self._finished))
+            inserted = "".join(suggestion.insertions[offer.taken : taken])
+            self._replace(start, self.cursor + len(after), inserted, slot)
+            self._ledger.credit(offer.bar, slot, taken)
+            gained = sum(len(word) + 1 for word in offer.words[:words]) - len(before)
+            self._ledger.keystroke(gained, ends_word=True)
+            self._finished, self._passed_over = True, []
+            self._edited(offer._replace(taken=taken) if taken < len(suggestion.words) else None)
+            return True
+
+    def request(self) -> api.SuggestRequest:
+        """The request for the text as it is now."""
+        with self._lock:
+            preferences = self.preferences
+            request = api.SuggestRequest(request_id=str(self._edits), privacy=preferences.privacy)
+            if preferences.privacy == api.PRIVACY_SECRET:
+                return request  # a password does not leave the device
+            before = self.text[max(self.cursor - _WINDOW_BEFORE, 0) : self.cursor]
+            after = self.text[self.cursor : self.cursor + _WINDOW_AFTER]
+            # Half a surrogate pair cannot be sent; "?" keeps its length.
+            request.text_before_cursor = before.encode(errors="replace").decode()
+            request.text_after_cursor = after.encode(errors="replace").decode()
+            request.count, request.max_words = preferences.count, preferences.max_words
+            request.writer_id, request.word_finished = self._writer_id, self._finished
+            request.blocked_words.extend(preferences.blocked_words)
+            request.personal_words.extend(preferences.personal_words)
+            request.passed_over_words.extend(self._passed_over)
+            for index, slot in enumerate(self.slots):
+                if slot and slot.taken:
+                    request.continuing.slot, request.continuing.next_word = index, slot.words[0]
+            return request
+
+    def show(self, response: api.SuggestResponse) -> bool:
+        """Fill the bar, unless an edit has overtaken the response. Such a bar is never reported."""
+        with self._lock:
+            if response.request_id != str(self._edits) or self.is_current:
+                return False
+            self._answered = self._edits
+            self.policy_version = response.policy_version or self.policy_version
+            bar = self._ledger.show(response.ticket, sum(len(s.words) for s in response.suggestions))
+            slots = self.slots.copy()
+            for suggestion in response.suggestions:
+                slots[suggestion.slot] = Slot(suggestion, bar)
+            self.slots = slots
+            return True
+
+    def _note_typing(self, text: str) -> None:
+        in_word = _IN_WORD.fullmatch(text) is not None
+        self._ledger.keystroke(len(text), ends_word=not in_word)
+        offered = [slot.words[0] for slot in self.slots if slot]
+        self._restart((self._passed_over + offered)[-_MOST_PASSED_OVER:] if in_word else [])
+
+    def _restart(self, passed_over: Sequence[str] = ()) -> None:
+        self._finished, self._passed_over, self._undos = False, list(passed_over), []
+        self._edited(None)
+
+    def _undo(self, undo: _Undo) -> None:
+        slot = undo.slot
+        self._replace(undo.start, self.cursor, undo.deleted_before + undo.deleted_after, _TYPED)
+        self.cursor -= len(undo.deleted_after)
+        self._ledger.credit(slot.bar, slot.suggestion.slot, slot.taken)
+        self._finished, self._passed_over = undo.finished, [] if slot.taken else slot.words[:1]
+        self._edited(slot if slot.taken else None)
+
+    def _replace(self, start: int, end: int, text: str, origin: int) -> None:
+        self.text = self.text[:start] + text + self.text[end:]
+        self._origins[start:end] = bytes([origin]) * len(text)
+        self.cursor = start + len(text)
+
+    def _edited(self, kept: Slot | None) -> None:
+        """Empty the bar, whose deletions no longer fit the text, except for a phrase in progress."""
+        self._edits += 1
+        self.slots = [kept if kept and kept.suggestion.slot == i else None for i in range(len(self.slots))]
+        self._on_edit()
+
+    def _on_edit(self) -> None:
+        """Keyboards ask for a new bar here."""
