@@ -13,7 +13,7 @@ from phrasebar.ngram.vocabulary import UNKNOWN_ID, Vocabulary
 LONG_WORD_LETTERS = 6
 
 
-def _letters(vocabulary: Vocabulary) -> Array:
+def letters(vocabulary: Vocabulary) -> Array:
     return np.array([len(w) if w.isalpha() else sum(map(str.isalpha, w)) for w in vocabulary.words])
 
 
@@ -23,14 +23,14 @@ def _has_tag(tag: str, vocabulary: Vocabulary) -> ArrayLike:
 
 # To add a word feature, add a line here.
 WORD_FEATURES: dict[str, Callable[[Vocabulary], ArrayLike]] = {
-    "long_word": lambda vocabulary: _letters(vocabulary) >= LONG_WORD_LETTERS,
-    "short_word": lambda vocabulary: np.isin(_letters(vocabulary), (1, 2)),
+    "long_word": lambda vocabulary: letters(vocabulary) >= LONG_WORD_LETTERS,
+    "short_word": lambda vocabulary: np.isin(letters(vocabulary), (1, 2)),
     "rarity": lambda vocabulary: np.clip(-vocabulary.log10_unigram / 6, 0, 1),
     **{f"pos:{tag}": partial(_has_tag, tag) for tag in TAGS},
 }
 
-# A request can mark candidates for the first word. The first marks are features.
-MARK_FEATURES = ("passed_over", "used", "used_rare", "typed_in_full", "personal")
+# A request can mark candidates for the first word. Each mark but the last is a feature.
+MARK_FEATURES = ("passed_over", "used", "used_rare", "typed_in_full", "personal", "correction")
 PASSED_OVER, USED, USED_RARE, TYPED_IN_FULL, PERSONAL, CORRECTION, EXCLUDED = (
     1 << bit for bit in range(7)
 )
@@ -39,6 +39,8 @@ MARK_BITS = 7
 MARK_MATRIX = (np.arange(1 << MARK_BITS)[:, None] >> np.arange(len(MARK_FEATURES)) & 1).astype(float)
 
 FEATURES = ("lm", *WORD_FEATURES, *MARK_FEATURES)
+# The base model's own opinion, allowing that a word passed over is hardly the one being typed.
+BASE_WEIGHTS = np.array([{"lm": 1.0, "passed_over": -6.0}.get(name, 0.0) for name in FEATURES])
 
 
 @lru_cache(maxsize=4)

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
@@ -12,12 +12,46 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from phrasebar.compiled import Array
 from phrasebar.errors import PolicyError
 from phrasebar.policy.features import FEATURES
+from phrasebar.policy.timing import LENGTHS, TIMING_FEATURES
 
 LM_RANGE = (0.2, 8.0)
-WEIGHT_RANGE = (-20.0, 20.0)
+WEIGHT_RANGE = (-60.0, 60.0)
 BOUNDS = {name: LM_RANGE if name == "lm" else WEIGHT_RANGE for name in FEATURES}
+LOWEST, HIGHEST = np.array(list(BOUNDS.values())).T
 
 Finite = Annotated[float, Field(allow_inf_nan=False, strict=True)]
+
+
+class Timing(BaseModel):
+    """When to suggest, and how much. See timing.py."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    attention_cost: Annotated[Finite, Field(ge=0, le=10)]  # keystrokes per word shown
+    exploration: Annotated[Finite, Field(ge=0, le=1)]
+    # For each feature, what it adds to the predicted cost of each of LENGTHS.
+    costs: Mapping[str, list[Annotated[Finite, Field(ge=-1e6, le=1e6)]]]
+
+    @field_validator("costs")
+    @classmethod
+    def _check(cls, costs: Mapping[str, list[float]]) -> Mapping[str, list[float]]:
+        for name, row in costs.items():
+            if name not in TIMING_FEATURES:
+                raise ValueError(f"unknown timing feature {name[:40]!r}")
+            if len(row) != len(LENGTHS):
+                raise ValueError(f"{name} needs {len(LENGTHS)} costs, one per length")
+        return costs
+
+    @classmethod
+    def from_matrix(cls, matrix: Array, attention_cost: float, exploration: float) -> Self:
+        costs = dict(zip(TIMING_FEATURES, matrix.T.round(5).tolist(), strict=True))
+        return cls(attention_cost=attention_cost, exploration=exploration, costs=costs)
+
+    @property
+    def matrix(self) -> Array:
+        """A row for each length, and a column for each feature."""
+        rows = [self.costs.get(name, [0.0] * len(LENGTHS)) for name in TIMING_FEATURES]
+        return np.array(rows).T.copy()
 
 
 class Policy(BaseModel):
@@ -25,6 +59,7 @@ class Policy(BaseModel):
 
     format: Literal[1] = 1
     weights: Mapping[str, Finite]
+    timing: Timing | None = None  # without it, every phrase is shown whole
 
     @field_validator("weights")
     @classmethod
@@ -49,8 +84,11 @@ class Policy(BaseModel):
             cause = first["msg"].removeprefix("Value error, ")
             raise PolicyError(f"bad policy: {place}: {cause}") from error
 
+    def to_dict(self) -> dict[str, Any]:
+        return self.model_dump(exclude_none=True)
+
     def to_json(self) -> str:
-        return json.dumps(self.model_dump(exclude_none=True), sort_keys=True)
+        return json.dumps(self.to_dict(), sort_keys=True)
 
     @cached_property
     def version(self) -> str:
@@ -62,8 +100,11 @@ class Policy(BaseModel):
         return np.array([self.weights.get(name, 0.0) for name in FEATURES])
 
     def with_vector(self, vector: Array) -> Self:
-        weights = dict(zip(FEATURES, vector.round(4).tolist(), strict=True))
-        return self.model_validate(dict(self) | {"weights": weights})
+        weights = dict(zip(FEATURES, vector.clip(LOWEST, HIGHEST).round(4).tolist(), strict=True))
+        return self.model_validate(self.model_dump() | {"weights": weights})
+
+    def with_timing(self, timing: Timing | None) -> Self:
+        return type(self)(weights=self.weights, timing=timing)
 
 
 REFERENCE = Policy(weights={"lm": 2.0})  # the paper's: temperature 0.5

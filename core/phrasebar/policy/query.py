@@ -139,7 +139,7 @@ class Lexicon:
             False,
             kept,
             (*known_blocked, *overlap),
-            sorted(w for w in passed if w in ids and w not in private and self._fits(w, prefix)),
+            sorted(w for w in passed if w in ids and w not in private and self.fits(w, prefix)),
             [word for word in _used_words(cursor.earlier, prefix) if word in ids and word not in private],
             len(offered),
         )
@@ -172,7 +172,7 @@ class Lexicon:
     def _is_foreign(self, word: str) -> bool:
         return script(word[0]) not in self._scripts
 
-    def _fits(self, word: str, prefix: str) -> bool:
+    def fits(self, word: str, prefix: str) -> bool:
         """Whether a word could be drawn for the prefix; no other is worth storing."""
         if word.startswith(prefix) or unaccented(word).startswith(unaccented(prefix)):
             return True

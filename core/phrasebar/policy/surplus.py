@@ -6,6 +6,7 @@ Summed over h and its suffixes, each scaled by the backoffs on the way, this tel
 p0(w|h)^t · exp(b(w)). So Z needs only the n-grams that were seen, never the whole vocabulary.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -44,8 +45,11 @@ def _fill_terms(trie: Trie, nodes: Array, context: int, terms: Terms) -> None:
         terms.backed_off[index] = _NEVER if context == ROOT else min(lower, own)
 
 
-def surplus(terms: Terms, lm: float, boost: Array) -> tuple[Array, Array]:
-    """d(h, w) and ∂d/∂t, where `boost` is exp(b(w)), or 0 for a word never offered."""
-    factor = boost[terms.word]
-    own, backed_off = np.exp(lm * terms.own) * factor, np.exp(lm * terms.backed_off) * factor
-    return own - backed_off, own * terms.own - backed_off * terms.backed_off
+@kernel
+def fill_surplus(terms: Terms, lm: float, boost: Array, values: Array, slopes: Array) -> None:
+    """Fill in d(h, w) and ∂d/∂t. `boost` is exp(b(w)), or 0 for a word that is never offered."""
+    for index in range(len(values)):
+        own, backed_off = math.exp(lm * terms.own[index]), math.exp(lm * terms.backed_off[index])
+        factor = boost[terms.word[index]]
+        values[index] = (own - backed_off) * factor
+        slopes[index] = (own * terms.own[index] - backed_off * terms.backed_off[index]) * factor

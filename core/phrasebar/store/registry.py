@@ -49,7 +49,7 @@ class Registry(_Frozen):
     canary: Canary | None = None
     paused: bool = False  # the trainer may not publish
     records: tuple[Record, ...] = (
-        Record(version=REFERENCE.version, policy=json.loads(REFERENCE.to_json())),
+        Record(version=REFERENCE.version, policy=REFERENCE.to_dict()),
     )
 
     @classmethod
@@ -80,7 +80,7 @@ class Registry(_Frozen):
             return self._with(canary=None)
         record = Record(
             version=policy.version,
-            policy=json.loads(policy.to_json()),
+            policy=policy.to_dict(),
             parent=self.live,
             published_at=time.time(),
             evidence=evidence,
@@ -102,6 +102,11 @@ class Registry(_Frozen):
         if target is None:
             raise PolicyError("nothing to roll back to: the live policy is the first")
         return self._with(live=self.policy(target).version, canary=None, paused=True)
+
+    def remembering(self, earlier: "Registry") -> Self:
+        """Take back the records that a wipe lost."""
+        newer = [record for record in self.records if record not in earlier.records]
+        return self._with(records=(*earlier.records, *newer))
 
     def resuming(self) -> Self:
         return self._with(paused=False)

@@ -54,7 +54,7 @@ def column_key(name: str) -> str:
 
 
 def read_columns(
-    lines: Iterable[str], columns: Sequence[str], source: Path
+    lines: Iterable[str], columns: Sequence[str], source: Path, keep_spaces: bool = False
 ) -> Iterator[tuple[int, list[str]]]:
     """Yield each row's line number and its cells in `columns`.
 
@@ -65,7 +65,7 @@ def read_columns(
     skipped, separator, header = _find_header(lines, wanted, source)
     places = [header.index(column) for column in wanted]
     csv.field_size_limit(LONGEST_LINE)
-    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=not keep_spaces, strict=True)
     try:
         for row in rows:
             line = skipped + rows.line_num

@@ -12,6 +12,8 @@ _BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5
 _PER_VERSION = {
     "tickets": "Tickets issued",
     "bars_shown": "Tickets reported",
+    "waits": "Reported bars in which the timing policy showed nothing",
+    "words_shown": "Words in reported bars",
     "bars_accepted": "Bars of which a word was accepted",
     "words_accepted": "Words accepted",
     "words_undone": "Accepted words that a later revision took back",

@@ -88,6 +88,8 @@ class Reporter:
             self._recent[ticket] = event.revision, words
             if revision < 0:
                 counts[version, "bars_shown"] += 1
+                shown = sum(event.ticket.shown)
+                counts[version, "words_shown" if shown else "waits"] += shown or 1
             if words != before:
                 counts[version, "bars_accepted"] += not before
                 counts[version, "words_accepted" if words > before else "words_undone"] += abs(words - before)

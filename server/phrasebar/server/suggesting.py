@@ -53,7 +53,7 @@ class Suggester:
         # Settled before the draw, so that being logged says nothing about what was drawn.
         logged = storable and not request.privacy and random.random() < self._log_share
 
-        bar = sampler.draw(query, len(slots), request.max_words or limits.DEFAULT_WORDS, self._random)
+        bar = sampler.draw(query, len(slots), request.max_words or limits.DEFAULT_WORDS, self._random, finished)
         self._fill(response, bar, slots, cursor, personal_words)
         if logged and bar.phrases:
             response.ticket = self._ticket(query, bar, writer, sampler.version, kept_slot)

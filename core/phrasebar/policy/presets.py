@@ -1,0 +1,36 @@
+"""Policies that ship with Phrasebar, and reading one from a file."""
+
+import itertools
+from pathlib import Path
+
+from phrasebar.errors import PolicyError
+from phrasebar.policy.policy import REFERENCE, Policy
+from phrasebar.text.files import read_lines
+
+_MOST_LINES = 10_000
+
+PRESETS = {
+    "reference": REFERENCE,
+    # Tuned on restaurant reviews for the fewest keystrokes; it is still above the exploration floor.
+    "keystrokes": Policy(
+        weights={
+            "lm": 6.0,
+            "passed_over": -60.0,
+            "typed_in_full": -60.0,
+            "correction": -30.0,
+            "pos:PUNCT": -40.0,
+            "used": 6.0,
+            "used_rare": 18.0,
+        }
+    ),
+}
+
+
+def load_policy(name: str) -> Policy:
+    """Read a policy file; or, where there is no such file, take the preset of that name."""
+    if name in PRESETS and not Path(name).is_file():
+        return PRESETS[name]
+    try:
+        return Policy.parse("".join(itertools.islice(read_lines(Path(name)), _MOST_LINES)))
+    except PolicyError as error:
+        raise PolicyError(f"{name}: {error}") from error

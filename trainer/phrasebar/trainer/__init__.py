@@ -1,0 +1,1 @@
+"""The archive, off-policy evaluation and learning, and simulated writers."""

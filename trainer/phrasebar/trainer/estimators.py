@@ -1,0 +1,87 @@
+"""Estimates of a policy's reward from another's log, with intervals that treat writers as clusters."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from phrasebar.compiled import Array
+from phrasebar.trainer.sample import Sample
+
+
+@dataclass(frozen=True)
+class Interval:
+    value: float
+    low: float
+    high: float
+
+    def __str__(self) -> str:
+        return f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
+
+
+class Totals(NamedTuple):
+    """Sums over bars. Each field is a number, or an array with an entry per writer."""
+
+    bars: Array
+    phrases: Array
+    reward: Array
+    weight: Array
+    weighted_reward: Array
+
+
+def by_writer(sample: Sample, weights: Array, influence: Array, weighted: Array | None = None) -> Array:
+    """The fields of Totals as rows, from a weight for each phrase.
+
+    The weights apply to the rewards, or else to `weighted`.
+    """
+    rewards = sample.rewards.sum(axis=1)
+    per_bar = (1, sample.phrases, *map(sample.per_bar, (rewards, weights, weights * (rewards if weighted is None else weighted))))
+    return np.array([np.bincount(sample.writer, influence * values) for values in per_bar])
+
+
+def logged(totals: Totals) -> Array:
+    """Σ r / n: the reward of the policies that wrote the log."""
+    return totals.reward / totals.bars
+
+
+def plain(totals: Totals) -> Array:
+    """Σ w·r / n. With w = min(p/q, M), this is TIP (Eq. 2)."""
+    return totals.weighted_reward / totals.bars
+
+
+def mean_weight(totals: Totals) -> Array:
+    """1 in expectation, if nothing is truncated and the log covers the policy."""
+    return totals.weight / totals.phrases
+
+
+def self_normalised(totals: Totals) -> Array:
+    """Σ w·r / n, divided by the mean weight."""
+    return plain(totals) / mean_weight(totals)
+
+
+def jackknife(statistic: Callable[[Array], Array], sums: Array, level: float = 0.95) -> Interval:
+    """A t interval from leaving out one writer, which is one column of `sums`, at a time."""
+    sums = sums[:, sums.any(axis=0)]
+    writers, total = sums.shape[1], sums.sum(axis=1)
+    with np.errstate(all="ignore"):
+        value = float(statistic(total))
+        error = math.sqrt((writers - 1) * statistic(total[:, None] - sums).var()) if writers > 1 else math.nan
+    margin = stdtrit(writers - 1, (1 + level) / 2) * error if math.isfinite(error) else math.inf
+    return Interval(value, float(value - margin), float(value + margin))
+
+
+def estimate(estimator: Callable[[Totals], Array], sums: Array) -> Interval:
+    return jackknife(lambda totals: estimator(Totals(*totals)), sums)
+
+
+def effective_size(weights: Array) -> float:
+    """(Σ w)² / Σ w²."""
+    return float(weights.sum() ** 2 / squares) if (squares := weights @ weights) else 0.0
+
+
+def lemma_one_margin(largest_reward: float, bound: float, bars: int, risk: float = 0.05) -> float:
+    """B · M · √(ln(2 / δ) / 2T): Lemma 1.3, for one policy and independent bars."""
+    return largest_reward * bound * math.sqrt(math.log(2 / risk) / (2 * bars))

@@ -1,0 +1,52 @@
+"""From an entry of the Redis stream to a row of the log."""
+
+import math
+import operator
+import time
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
+from phrasebar.errors import LogError
+from phrasebar.store.events import EVENT_FORMAT
+from phrasebar.trainer import log as logs
+from phrasebar.v1.event_pb2 import Event
+
+_LARGEST_EVENT = 1 << 20
+_DAY_MS = 86_400_000
+_read_ticket = operator.attrgetter(*logs.TICKET_COLUMNS)
+
+
+def parse_event(data: bytes) -> dict[str, Any]:
+    """Raise LogError for anything that a server would not have written."""
+    try:
+        event = Event.FromString(data) if len(data) <= _LARGEST_EVENT else Event()
+    except DecodeError:
+        raise LogError("not an event") from None
+    if event.format != EVENT_FORMAT:
+        raise LogError("not an event, or one from a later release")
+    ticket = event.ticket
+    row = dict(zip(logs.TICKET_COLUMNS, _read_ticket(ticket), strict=True))
+    phrases = row["phrases"] = ticket.phrases[:]
+    propensities = row["log_propensities"] = ticket.log_propensities[:]
+    shown = row["shown"] = ticket.shown[:]
+    row["id"] = ticket.id.hex()
+    row["phrase"], row["words_accepted"], row["revision"] = event.phrase, event.words_accepted, event.revision
+    for optional in ("timing_probability", "explored_phrase"):
+        if not ticket.HasField(optional):
+            row[optional] = None
+    if event.HasField("episode"):
+        for name in ("keystrokes", "words_shown", "characters"):
+            row[f"episode_{name}"] = getattr(event.episode, name)
+
+    if not (ticket.id and 0 < ticket.issued_ms < time.time() * 1000 + _DAY_MS):
+        raise LogError("no id, or an impossible time")
+    if not (logs.has_bar_shape(phrases, propensities) and len(shown) == len(phrases)):
+        raise LogError("its phrases do not make a bar")
+    if not (math.isfinite(sum(propensities)) and max(propensities) <= 0):
+        raise LogError("an impossible propensity")
+    if row["timing_probability"] is not None and not 0 < row["timing_probability"] <= 1:
+        raise LogError("an impossible propensity")
+    if event.phrase >= len(shown) or event.words_accepted > shown[event.phrase]:
+        raise LogError("more words accepted than shown")
+    return row

@@ -1,0 +1,124 @@
+"""Fitting weights: by the paper's Eq. 4, or by doubly robust TIP, which is the default."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import minimize
+
+from phrasebar.compiled import Array
+from phrasebar.policy.features import FEATURES, MARK_FEATURES
+from phrasebar.policy.policy import HIGHEST, LM_RANGE, LOWEST, Policy
+from phrasebar.policy.sampler import Sampler
+from phrasebar.trainer import log as logs
+from phrasebar.trainer.acceptance import Appearance, expected_rewards, fit_acceptance
+from phrasebar.trainer.objectives import divergence, tip
+from phrasebar.trainer.sample import Sample
+from phrasebar.trainer.weighting import PER_WORD, WEIGHTINGS
+
+STEPS = 3
+COPIES = 3  # bars drawn for each context, which serve as one another's baseline
+FEWEST_CONTEXTS, MOST_CONTEXTS = 600, 8000
+STEP_COST = 0.05  # of the reward, per nat that a step moves a bar's distribution
+CAUTION = 2.0  # the pull towards the parent, in bars' worth of reward per squared step
+RESIDUAL_TRUST = 1000  # the number of bars at which the reward model's errors count by half
+
+Value = Callable[[Array], tuple[float, Array]]  # weights ↦ a share of the logged reward, its gradient
+Fit = Callable[[Appearance, Array, Policy], Array]
+
+
+def fit_paper(seen: Appearance, influence: Array, parent: Policy) -> Array:
+    """Maximise Eq. 4. It is not concave, so the start matters: this climbs from the parent."""
+    sample = seen.sample
+    rewards = influence[sample.bar, None] * sample.rewards
+
+    def value(weights: Array) -> tuple[float, Array]:
+        ratios, backward = sample.log_ratios(weights)
+        total, gradient = tip(sample, WEIGHTINGS["phrase"], rewards / rewards.sum(), ratios)
+        return total, backward(gradient)
+
+    return _climb(value, parent.vector, parent.vector, 0.0, evaluations=40) if rewards.any() else parent.vector
+
+
+def fit_doubly_robust(seen: Appearance, influence: Array, parent: Policy) -> Array:
+    """Maximise  E_p[r̂] + Σ (r − r̂) · min(p/q, M) / n,  where r̂ is the reward model's prediction.
+
+    The first term is estimated on new bars, drawn in the logged contexts at each step. So unlike
+    Eq. 4 the fit sees what a policy would show instead, and is not held within M of the log.
+    """
+    sample, random = seen.sample, np.random.default_rng(0)
+    counted, bars = influence[sample.bar, None], influence.sum()
+    logged = (counted * sample.rewards).sum()
+    if not logged:
+        return parent.vector
+    model = fit_acceptance(seen, influence)
+    residuals = counted * (sample.rewards - expected_rewards(seen, model)) / logged
+    residuals *= bars / (bars + RESIDUAL_TRUST)
+    weighting = WEIGHTINGS["phrase"] if logs.is_imported(sample.log) else PER_WORD
+    contexts = int(np.clip(bars / 4, FEWEST_CONTEXTS, MOST_CONTEXTS))
+
+    def step_from(start: Array) -> Array:
+        chosen = random.choice(len(sample), contexts, p=influence / bars).repeat(COPIES)
+        drawn, origin = sample.redraw(Sampler(sample.lexicon, parent.with_vector(start)), chosen, random)
+        advantages = _advantages(drawn, origin // COPIES, expected_rewards(Appearance(drawn), model))
+        advantages /= len(drawn) * logged / bars
+
+        def value(weights: Array) -> tuple[float, Array]:
+            ratios, backward = drawn.log_ratios(weights)
+            predicted, towards = tip(drawn, WEIGHTINGS["joint"], advantages, ratios)
+            moved, away = divergence(drawn, ratios)
+            logged_ratios, logged_backward = sample.log_ratios(weights)
+            correction, correcting = tip(sample, weighting, residuals, logged_ratios)
+            gradient = backward(towards - STEP_COST * away) + logged_backward(correcting)
+            return predicted - STEP_COST * moved + correction, gradient
+
+        return _climb(value, start, parent.vector, CAUTION / bars, evaluations=10)
+
+    weights = parent.vector
+    for _ in range(STEPS):
+        weights = step_from(weights)
+    return weights
+
+
+OBJECTIVES: dict[str, Fit] = {"default": fit_doubly_robust, "paper": fit_paper}
+
+
+def _advantages(drawn: Sample, context: Array, rewards: Array) -> Array:
+    """Each phrase's reward, less the mean for its slot in its context."""
+    group = context[drawn.bar] * (drawn.slot.max() + 1) + drawn.slot
+    totals, advantages = rewards.sum(axis=1), np.zeros(rewards.shape)
+    means = np.bincount(group, totals)[group] / np.bincount(group)[group]
+    advantages[:, 0] = (totals - means) * COPIES / (COPIES - 1)
+    return advantages
+
+
+def _climb(value: Value, start: Array, parent: Array, caution: float, evaluations: int) -> Array:
+    basis = _step_basis(parent)
+
+    def loss(step: Array) -> tuple[float, Array]:
+        wanted = parent + basis @ step
+        weights = wanted.clip(LOWEST, HIGHEST)
+        height, gradient = value(weights)
+        uphill = gradient * (np.abs(wanted - weights) < 1e-9) @ basis
+        return caution * step @ step - height, 2 * caution * step - uphill
+
+    sharpening = tuple((limit - parent[0]) / basis[0, 0] for limit in LM_RANGE)
+    result = minimize(  # type: ignore[call-overload]
+        loss,
+        np.linalg.solve(basis, start - parent),
+        jac=True,
+        method="L-BFGS-B",
+        bounds=[sharpening, *[(None, None)] * (len(parent) - 1)],
+        options={"maxfun": evaluations, "ftol": 1e-6},
+    )
+    return np.asarray((parent + basis @ result.x).clip(LOWEST, HIGHEST))
+
+
+def _step_basis(weights: Array) -> Array:
+    """Directions in which a step of 1 is about equally bold, whatever the parent's temperature.
+
+    The first scales every weight, which sharpens the policy and keeps its preferences.
+    Marks touch few words, so they take longer steps.
+    """
+    basis = np.diag([5.0 if name in MARK_FEATURES else 1.0 for name in FEATURES]) * weights[0] / 2
+    basis[:, 0] = weights
+    return basis

@@ -1,0 +1,97 @@
+"""Simulated writers at a real server, through the client library."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from phrasebar.client import Client, Keyboard
+from phrasebar.errors import PhrasebarError
+from phrasebar.ngram.vocabulary import UNKNOWN_ID
+from phrasebar.policy.query import Lexicon
+from phrasebar.text.tokens import fold
+from phrasebar.trainer.simulation import POPULATION, read_queries
+from phrasebar.trainer.typist import Passage
+from phrasebar.trainer.writers import Writer
+from phrasebar.v1.suggestion_pb2 import Outcome
+
+_BATCH = 200
+_PATIENCE_SECONDS = 30.0
+
+
+@dataclass
+class Tally:
+    bars: int = 0
+    words_shown: int = 0
+    words_accepted: int = 0
+    keystrokes: int = 0  # of typists only
+    characters: int = 0
+    policy_version: str = ""  # the last one seen
+
+
+def _encode(lexicon: Lexicon, words: Iterable[str]) -> list[int]:
+    return [lexicon.vocabulary.ids.get(fold(word), UNKNOWN_ID) for word in words]
+
+
+def answer_bars(
+    client: Client,
+    lexicon: Lexicon,
+    writer: Writer,
+    contexts: Sequence[str],
+    random: np.random.Generator,
+    population: int = POPULATION,
+    report: bool = True,
+) -> Tally:
+    """Ask for a bar after each context, and answer it as one of a population."""
+    tally, outcomes = Tally(), []
+    for index, text in enumerate(contexts):
+        response = client.suggest(text, writer_id=f"simulated-{index % population}")
+        phrases = [_encode(lexicon, suggestion.words) for suggestion in response.suggestions]
+        queries = read_queries(lexicon, [text])
+        phrase, words = writer.respond(queries[0], phrases, random) if queries else (0, 0)
+        tally.bars, tally.policy_version = tally.bars + 1, response.policy_version
+        tally.words_shown += sum(map(len, phrases))
+        tally.words_accepted += words
+        if report and response.ticket:
+            slot = response.suggestions[phrase].slot if words else 0
+            outcomes.append(Outcome(ticket=response.ticket, slot=slot, words_accepted=words))
+        if outcomes and (len(outcomes) == _BATCH or index == len(contexts) - 1):
+            client.report(outcomes)
+            outcomes = []
+    return tally
+
+
+@dataclass(frozen=True)
+class Habits:
+    letters_before_looking: int = 0
+    gestures: bool = True  # takes several words at once
+
+
+def type_passage(keyboard: Keyboard, lexicon: Lexicon, text: str, habits: Habits, tally: Tally) -> None:
+    """Retype a line key by key, taking the right words when they are offered."""
+    passage, index, tapped = Passage(lexicon, text), 0, False
+
+    def press(key: str) -> None:
+        keyboard.type(key)
+        tally.keystrokes += 1
+
+    while index < len(passage.tokens):
+        token, words = passage.tokens[index], 0
+        is_word = token.typed[0].isalpha()
+        if passage.before(index, 0)[-1:].isspace() and not (tapped and is_word):
+            press(" ")
+        for letters, letter in enumerate(token.typed):
+            if is_word:
+                if not keyboard.wait(_PATIENCE_SECONDS):
+                    raise keyboard.error or PhrasebarError("the server does not answer")
+                offers = [_encode(lexicon, slot.words) if slot else [] for slot in keyboard.slots]
+                tally.bars, tally.words_shown = tally.bars + 1, tally.words_shown + sum(map(len, offers))
+                slot, words = passage.match(index, offers if letters >= habits.letters_before_looking else [])
+                if words := words if habits.gestures else min(words, 1):
+                    keyboard.accept(slot, words)
+                    tally.keystrokes, tally.words_accepted = tally.keystrokes + 1, tally.words_accepted + words
+                    break
+            press(letter)
+        index, tapped = index + max(words, 1), words > 0
+    tally.characters += len(text)
+    tally.policy_version = keyboard.policy_version

@@ -1,0 +1,112 @@
+"""Reading an archive or a Parquet log: each ticket once, at its highest revision."""
+
+import contextlib
+import glob
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from phrasebar.errors import LogError
+from phrasebar.trainer import log as logs
+from phrasebar.trainer.archive import Archive
+
+# Enough to pin down two dozen weights; it bounds the time and memory of a run.
+MAX_BARS = 150_000
+_HASH_RANGE = 1 << 32
+
+# A client that reuses a revision is settled by the outcome itself, so reading is repeatable.
+_LAST_REVISIONS = """
+    WITH chosen AS NOT MATERIALIZED (SELECT * FROM events WHERE {condition}),
+    last AS (
+        SELECT arg_max((file_index, file_row_number), (revision, words_accepted, phrase)) AS place
+        FROM chosen GROUP BY id
+    )
+    SELECT * EXCLUDE (file_index, file_row_number) FROM chosen
+    SEMI JOIN last ON file_index = place[1] AND file_row_number = place[2]
+"""
+
+
+@dataclass(frozen=True)
+class Window:
+    """When the tickets were issued, in seconds since the epoch."""
+
+    since: float = 0
+    until: float = 1e13
+
+    @property
+    def condition(self) -> str:
+        return f"issued_ms BETWEEN {int(self.since * 1000)} AND {int(self.until * 1000)}"
+
+
+def read_log(
+    source: Path, window: Window | None = None, max_bars: int = MAX_BARS, favoured: str = ""
+) -> tuple[logs.Log, int]:
+    """Return a log, and the number of bars in the window.
+
+    Above `max_bars`, the log is a random sample of about that size, chosen by ticket id alone.
+    Up to half of it is reserved for bars of the `favoured` policy version.
+    """
+    condition = f"{(window or Window()).condition} AND isfinite(log_propensities[1])"
+    with _open(source) as database:
+        count = "SELECT count(DISTINCT id) FROM events WHERE {} AND (policy_version = ?) = ?"
+        ours, others = (
+            database.execute(count.format(condition), [favoured, side]).fetchall()[0][0]
+            for side in (True, False)
+        )
+        kept = min(ours, max(max_bars // 2, max_bars - others))
+        shares = (kept / max(ours, 1), min((max_bars - kept) / max(others, 1), 1))
+        condition += f" AND hash(id) % {_HASH_RANGE} < if(policy_version = ?, ?, ?)"
+        query = _LAST_REVISIONS.format(condition=condition) + " ORDER BY issued_ms, id"
+        result = database.execute(query, [favoured, *(int(s * _HASH_RANGE) for s in shares)])
+        return result.to_arrow_table().cast(logs.SCHEMA), ours + others
+
+
+def stream_log(source: Path, window: Window | None = None) -> Iterator[pa.RecordBatch]:
+    """All of a log, in no set order, a batch at a time."""
+    with _open(source) as database:
+        query = _LAST_REVISIONS.format(condition=(window or Window()).condition)
+        for batch in database.execute(query).to_arrow_reader(50_000):
+            yield batch.cast(logs.SCHEMA)
+
+
+@contextlib.contextmanager
+def _open(source: Path) -> Iterator[duckdb.DuckDBPyConnection]:
+    with contextlib.ExitStack() as stack:
+        if source.is_dir():
+            if not (source / "archive.json").exists():
+                raise LogError(f"{source} is not an archive: `phrasebar archive` makes one")
+            stack.enter_context(Archive(source).lock())
+        paths = Archive(source).files() if source.is_dir() else [source]
+        for path in paths:
+            _check_format(path)
+        spill = stack.enter_context(tempfile.TemporaryDirectory())
+        config = {"memory_limit": "1200MB", "temp_directory": spill, "preserve_insertion_order": False}
+        database = stack.enter_context(duckdb.connect(config=config))  # type: ignore[arg-type]
+        database.execute("SET enable_progress_bar = false")
+        if not paths:
+            pq.write_table(logs.SCHEMA.empty_table(), empty := Path(spill, "empty.parquet"))
+            paths = [empty]
+        try:
+            database.execute("SET VARIABLE paths = ?", [[glob.escape(str(path)) for path in paths]])
+            database.execute(
+                "CREATE VIEW events AS SELECT *, file_index, file_row_number "
+                "FROM read_parquet(getvariable('paths'), hive_partitioning = false)"
+            )
+            yield database
+        except duckdb.Error as error:
+            raise LogError(f"cannot read {source}: {str(error).splitlines()[0]}") from error
+
+
+def _check_format(path: Path) -> None:
+    try:
+        with path.open("rb") as file:
+            found = (pq.read_schema(file).metadata or {}).get(logs.FORMAT_KEY)
+    except pa.ArrowException as error:
+        raise LogError(f"{path} is damaged, or is not Parquet") from error
+    if found != str(logs.FORMAT).encode():
+        raise LogError(f"{path} is not a Phrasebar log, or is from a later release")

@@ -1,0 +1,50 @@
+"""Limits on a fitted policy: it must go on exploring, and stay where the log can judge it."""
+
+import numpy as np
+
+from phrasebar.compiled import Array
+from phrasebar.policy.policy import LM_RANGE, Policy
+from phrasebar.policy.query import Query
+from phrasebar.policy.sampler import Sampler
+from phrasebar.trainer import log as logs
+from phrasebar.trainer.estimators import effective_size
+from phrasebar.trainer.evaluation import phrase_log_weights
+from phrasebar.trainer.objectives import M
+from phrasebar.trainer.sample import Sample
+from phrasebar.trainer.weighting import truncated
+
+# Nats per drawn word. A six-word phrase is then one of at least 11 equally likely ones, on average.
+EXPLORATION_FLOOR = 0.4
+FEWEST_EFFECTIVE = 60
+SMALLEST_EFFECTIVE_SHARE = 0.005
+_PROBES = 1000
+
+
+def exploration(sampler: Sampler, log: logs.Log) -> float:
+    """Mean −ln p per word, for full bars drawn after the log's contexts."""
+    random = np.random.default_rng(0)
+    contexts = log["context"].take(random.integers(len(log), size=_PROBES)).to_pylist()
+    bars = (sampler.draw(Query(context.split()), 3, 6, random) for context in contexts)
+    drawn = [value for bar in bars for phrase in bar.log_propensities for value in phrase]
+    return -sum(drawn) / max(len(drawn), 1)
+
+
+def softening(sample: Sample, policy: Policy) -> tuple[float, float]:
+    """The factor on all weights that lifts exploration to the floor, and the exploration then."""
+    factor, lowest = 1.0, LM_RANGE[0] / policy.weights["lm"]
+    while True:
+        nats = exploration(Sampler(sample.lexicon, policy.with_vector(factor * policy.vector)), sample.log)
+        if nats >= EXPLORATION_FLOOR or factor <= lowest:
+            return factor, nats
+        factor = max(factor * max(0.97 * nats / EXPLORATION_FLOOR, 0.5), lowest)
+
+
+def reach(sample: Sample, influence: Array, parent: Policy, weights: Array) -> float:
+    """How much of the way from the parent to `weights` leaves enough effective phrases."""
+    counted = influence[sample.bar]
+    needed = max(FEWEST_EFFECTIVE, SMALLEST_EFFECTIVE_SHARE * counted.sum())
+    for share in 0.85 ** np.arange(20):
+        policy = parent.with_vector(parent.vector + share * (weights - parent.vector))
+        if effective_size(counted * truncated(phrase_log_weights(sample, policy, "joint"), M)) >= needed:
+            return float(share)
+    return 0.0

@@ -1,0 +1,77 @@
+"""Simulated writers answering bars in this process, where the true reward is known."""
+
+import itertools
+import secrets
+import time
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from phrasebar.errors import CorpusError
+from phrasebar.policy.query import Lexicon, Query
+from phrasebar.policy.sampler import Bar, Sampler
+from phrasebar.text.cursor import read_cursor
+from phrasebar.trainer import log as logs
+from phrasebar.trainer.writers import Writer
+
+SLOTS, WORDS = 3, 6
+POPULATION = 50
+_MOST_LINES = 100_000
+
+
+def sample_contexts(lines: Iterable[str], count: int, random: np.random.Generator) -> list[str]:
+    """Beginnings of lines, each cut before a random word."""
+    pool = [line for line in itertools.islice(lines, _MOST_LINES) if line.strip()]
+    if not pool:
+        raise CorpusError("the text has no words")
+    contexts = []
+    for index in random.integers(len(pool), size=count):
+        chunks = pool[index].split()
+        contexts.append("".join(chunk + " " for chunk in chunks[: random.integers(len(chunks))]))
+    return contexts
+
+
+def read_queries(lexicon: Lexicon, contexts: Iterable[str]) -> list[Query]:
+    """The queries that a server would make of these texts, where it would offer anything."""
+    cursors = filter(None, map(read_cursor, contexts))
+    return [reading.query for reading in filter(None, map(lexicon.read, cursors))]
+
+
+def simulate_log(
+    sampler: Sampler,
+    writer: Writer,
+    queries: Sequence[Query],
+    random: np.random.Generator,
+    population: int = POPULATION,
+) -> logs.Log:
+    """The log that a server would keep of a population of like-minded writers."""
+    rows = []
+    for index, query in enumerate(queries):
+        bar = sampler.draw(query, SLOTS, WORDS, random)
+        if bar.phrases:
+            phrase, words = writer.respond(query, bar.visible, random)
+            rows.append(log_row(sampler, query, bar, index % population, phrase, words))
+    return logs.from_rows(rows)
+
+
+def log_row(
+    sampler: Sampler, query: Query, bar: Bar, writer: int, phrase: int, words_accepted: int
+) -> dict[str, object]:
+    return bar.to_fields(sampler.lexicon, query) | {
+        "id": secrets.token_hex(12),
+        "issued_ms": int(time.time() * 1000),
+        "writer": f"simulated-{writer}",
+        "policy_version": sampler.version,
+        "model_version": sampler.lexicon.model.version,
+        "phrase": phrase,
+        "words_accepted": words_accepted,
+        "revision": 0,
+    }
+
+
+def true_reward(
+    sampler: Sampler, writer: Writer, queries: Sequence[Query], random: np.random.Generator
+) -> float:
+    """Expected words accepted per bar. Bars are drawn; the writer's answer is averaged exactly."""
+    bars = ((query, sampler.draw(query, SLOTS, WORDS, random)) for query in queries)
+    return float(np.mean([writer.chances(query, bar.visible).sum() for query, bar in bars]))

@@ -1,0 +1,1 @@
+"""Learning when to suggest and how much, from text and then from outcomes."""

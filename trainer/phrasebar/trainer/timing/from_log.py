@@ -1,0 +1,68 @@
+"""Improving a timing policy from the bars where it explored: bandit feedback alone."""
+
+import numpy as np
+
+from phrasebar.compiled import Array
+from phrasebar.policy.policy import Policy, Timing
+from phrasebar.policy.timing import LENGTHS, Timer
+from phrasebar.trainer import log as logs
+from phrasebar.trainer.estimators import jackknife
+from phrasebar.trainer.gate import FOLDS, Verdict, folds, screen
+from phrasebar.trainer.sample import TIMING_COLUMNS, Sample, capped_influence, timing_features
+from phrasebar.trainer.search.bandit import Deviations, learn_from
+from phrasebar.trainer.search.classifier import Classifier
+
+CAUTION = 30.0  # what the live timing policy is worth, in explored bars for each length
+ESTIMATOR = "inverse propensity of one-phrase deviations, on held-out writers"
+
+
+def learn_from_log(sample: Sample, live: Policy) -> Verdict:
+    if not live.timing:
+        return Verdict(False, "the live policy has no timing to improve: start with --text")
+    log, timing = sample.log, live.timing
+    explored = log["explored_phrase"].is_valid().to_numpy() & log["episode_keystrokes"].is_valid().to_numpy()
+    _, judging, objection = screen(sample, live, explored)
+    if objection:
+        return Verdict(False, objection)
+
+    deviations = _deviations(sample, timing.attention_cost, judging)
+    writer, fold = sample.writer[judging], folds(log, FOLDS)[judging]
+    influence = capped_influence(writer, np.ones(len(writer), bool))
+    within_cap = np.random.default_rng(0).random(len(writer)) < influence
+    # The loss that the state explains is the same under both policies, so it is only noise.
+    surprise = deviations.loss - deviations.features @ np.linalg.lstsq(deviations.features, deviations.loss)[0]
+    fits, saved = [], np.zeros(len(writer))
+    for held in range(FOLDS):
+        learner = Classifier(timing.matrix, CAUTION)
+        learn_from(Deviations(*(part[within_cap & (fold != held)] for part in deviations)), learner)
+        fits.append(learner.weights)
+        old, new = (_would_choose(costs, deviations) for costs in (timing.matrix, learner.weights))
+        saved[fold == held] = (len(LENGTHS) * (old - new) * surprise)[fold == held]
+
+    sums = np.array([np.bincount(writer, influence * x) for x in (saved * sample.phrases[judging], 1)])
+    gain = jackknife(lambda total: total[0] / total[1], sums)
+    publish = gain.low > 0
+    reason = f"{'a' if publish else 'no sure'} gain on held-out writers: {gain} keystrokes per bar"
+    improved = Timing.from_matrix(np.mean(fits, axis=0), timing.attention_cost, timing.exploration)
+    evidence = {"estimator": ESTIMATOR, "bars_judged": len(writer)}
+    return Verdict(publish, reason, live.with_timing(improved), gain, evidence=evidence)
+
+
+def _would_choose(costs: Array, deviations: Deviations) -> Array:
+    return np.asarray((deviations.features @ costs.T).argmin(axis=1) == deviations.action, float)
+
+
+def _deviations(sample: Sample, attention_cost: float, included: Array) -> Deviations:
+    timer, log = Timer.of(sample.lexicon), sample.log
+    features, actions = [], []
+    for row in logs.rows(log.filter(included), (*TIMING_COLUMNS, "shown", "explored_phrase")):
+        phrase = row["explored_phrase"]
+        features.append(timing_features(timer, row)[1][phrase])
+        actions.append(np.searchsorted(LENGTHS, row["shown"][phrase]))
+
+    # Episodes cover different amounts of text, so each is credited for it at the average rate.
+    spent = logs.column(log, "episode_keystrokes") + attention_cost * logs.column(log, "episode_words_shown")
+    characters = logs.column(log, "episode_characters")
+    whole_words = logs.column(log, "prefix") == ""
+    rate = np.nansum(spent[whole_words]) / max(np.nansum(characters[whole_words]), 1)
+    return Deviations(np.array(features), np.array(actions), (spent - rate * characters)[included])

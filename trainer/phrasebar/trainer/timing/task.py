@@ -1,0 +1,123 @@
+"""The keyboard as a search task: before each letter, choose a length for each phrase in turn.
+
+The loss is the simulated typist's keystrokes, plus an attention cost for each word shown.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from phrasebar.compiled import Array
+from phrasebar.policy.sampler import Sampler
+from phrasebar.policy.timing import LENGTHS, TIMING_FEATURES, Timer
+from phrasebar.trainer.simulation import SLOTS, WORDS
+from phrasebar.trainer.typist import Passage
+
+_LONGEST_WORD = 30
+_ACTIONS = tuple(range(len(LENGTHS)))
+
+
+class Offer(NamedTuple):
+    """A drawn bar, and what the typist would make of each phrase."""
+
+    firsts: list[int]
+    lengths: list[int]
+    right: list[int]  # how many of its words are the text's next
+    lingers: list[bool]  # its first word would still fit after the next letter
+    features: Array
+
+
+class Script:
+    """A passage with its bars. A bar depends only on the state, so policies meet the same luck."""
+
+    def __init__(self, sampler: Sampler, text: str, seed: int) -> None:
+        self._sampler, self._seed = sampler, seed
+        self.passage = Passage(sampler.lexicon, text)
+        self.costs = [t.cost if len(t.typed) <= _LONGEST_WORD else 0 for t in self.passage.tokens]
+        self.offer = lru_cache(maxsize=None)(self._offer)
+
+    def start(self, index: int = 0, tapped: bool = False) -> "Moment":
+        """The state before the first counted word from token `index` on."""
+        while index < len(self.costs) and not self.costs[index]:
+            index, tapped = index + 1, False
+        return Moment(self, index, 0, frozenset(), tapped, 0, frozenset(), 0)
+
+    def _offer(self, index: int, letters: int, passed_over: frozenset[int], tapped: bool) -> Offer:
+        passage, lexicon = self.passage, self._sampler.lexicon
+        random = np.random.default_rng((self._seed, index, letters))
+        query = passage.query(index, letters, passed_over)
+        phrases = self._sampler.draw(query, SLOTS, WORDS, random).phrases if query else []
+        if not (query and phrases):
+            return Offer([0], [0], [0], [False], np.zeros((1, len(TIMING_FEATURES))))
+        longer = passage.tokens[index].typed[: letters + 1].lower()
+        return Offer(
+            [phrase[0] for phrase in phrases],
+            [len(phrase) for phrase in phrases],
+            [passage.match(index, [phrase])[1] for phrase in phrases],
+            [lexicon.fits(lexicon.vocabulary.keys[phrase[0]], longer) for phrase in phrases],
+            Timer.of(lexicon).features_of(query, phrases, tapped),
+        )
+
+
+class Moment(NamedTuple):
+    script: Script
+    token: int
+    letters: int  # typed of it so far
+    passed_over: frozenset[int]
+    tapped: bool  # the last keystroke accepted a word
+    slot: int  # the phrase whose length is chosen next
+    showing: frozenset[int]  # first words in the slots before it, where they will still matter
+    taking: int  # words that the typist will accept from those slots
+
+    @property
+    def offer(self) -> Offer:
+        return self.script.offer(self.token, self.letters, self.passed_over, self.tapped)
+
+
+class KeyboardTask:
+    def __init__(self, attention_cost: float) -> None:
+        self.attention_cost = attention_cost
+        self._least: dict[Moment, tuple[float, int]] = {}
+
+    def actions(self, state: Moment) -> Sequence[int]:
+        return _ACTIONS if state.token < len(state.script.costs) else ()
+
+    def features(self, state: Moment) -> Array:
+        return state.offer.features[state.slot]  # type: ignore[no-any-return]
+
+    def step(self, state: Moment, action: int) -> tuple[Moment, float]:
+        script, token, letters, passed_over, tapped, slot, showing, taking = state
+        offer = script.offer(token, letters, passed_over, tapped)
+        shown = min(LENGTHS[action], offer.lengths[slot])
+        loss, taking = self.attention_cost * shown, taking or min(shown, offer.right[slot])
+        if shown and offer.lingers[slot]:
+            showing |= {offer.firsts[slot]}
+        if slot + 1 < len(offer.firsts):
+            return Moment(script, token, letters, passed_over, tapped, slot + 1, showing, taking), loss
+        if taking:
+            return script.start(token + taking, tapped=True), loss + 1
+        if letters + 2 == script.costs[token]:
+            return script.start(token + 1), loss + 2  # the last letter, and the space
+        return Moment(script, token, letters + 1, passed_over | showing, False, 0, frozenset(), 0), loss + 1
+
+    def reference(self, state: Moment) -> int:
+        """The best action, knowing the text to come and the bars that would be drawn."""
+        if state not in self._least:
+            script = state.script
+            if script.start() not in self._least:
+                self._least = {}
+                for token in reversed(range(len(script.costs))):  # keeps the recursion shallow
+                    for tapped in (False, True):
+                        self._least_loss(script.start(token, tapped))
+            self._least_loss(state)
+        return self._least[state][1]
+
+    def _least_loss(self, state: Moment) -> float:
+        if not self.actions(state):
+            return 0.0
+        if state not in self._least:
+            steps = ((self.step(state, action), action) for action in _ACTIONS)
+            self._least[state] = min((loss + self._least_loss(then), a) for (then, loss), a in steps)
+        return self._least[state][0]
