@@ -25,7 +25,7 @@ class AsyncClient(Connection):
             if credentials
             else grpc.aio.insecure_channel(self.address, connection.CHANNEL_OPTIONS)
         )
-        self._stub = SuggestionServiceStub(self._channel)
+        self.stub = SuggestionServiceStub(self._channel)
         self._keyboards: set[AsyncKeyboard] = set()
         self._sending = asyncio.Lock()
         self._sender = asyncio.create_task(self._send_often())
@@ -36,17 +36,21 @@ class AsyncClient(Connection):
         """Open a text field. `on_bar` is called when new suggestions arrive."""
         return AsyncKeyboard(self, Preferences(**preferences), on_bar)
 
+    def open_stream(self) -> Any:
+        """A bare SuggestStream call, to `write` to and `read` from."""
+        return self.stub.SuggestStream(metadata=self.metadata)  # type: ignore[call-overload]
+
     async def suggest(self, text: str, **fields: Any) -> api.SuggestResponse:
         request = self._request(text, fields)
         try:
-            return await self._stub.Suggest(request, timeout=self.deadline, metadata=self._metadata)
+            return await self.stub.Suggest(request, timeout=self.deadline, metadata=self.metadata)
         except grpc.RpcError as error:
             raise ClientError(self.address, error) from error
 
     async def report(self, outcomes: Sequence[api.Outcome]) -> Sequence[int]:
         request, timeout = api.ReportOutcomesRequest(outcomes=outcomes), connection.REPORT_SECONDS
         try:
-            response = await self._stub.ReportOutcomes(request, timeout=timeout, metadata=self._metadata)
+            response = await self.stub.ReportOutcomes(request, timeout=timeout, metadata=self.metadata)
         except grpc.RpcError as error:
             raise ClientError(self.address, error) from error
         return response.statuses
@@ -118,7 +122,7 @@ class AsyncKeyboard(TextField):
     async def _run(self) -> None:
         while True:
             await self._stale.wait()
-            call = self._client._stub.SuggestStream(metadata=self._client._metadata)  # type: ignore[call-arg]
+            call = self._client.open_stream()
             try:
                 await self._converse(call)
             except grpc.RpcError as error:

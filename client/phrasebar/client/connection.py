@@ -63,7 +63,7 @@ class Connection:
         self.address, self.deadline = address, deadline
         self.writer_id = secrets.token_hex(16) if writer_id is None else writer_id
         self.outbox = Outbox(outbox_size)
-        self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
+        self.metadata = (("authorization", f"Bearer {token}"),) if token else ()
         self._open(tls.credentials() if tls else None)
 
     def _open(self, credentials: grpc.ChannelCredentials | None) -> None:

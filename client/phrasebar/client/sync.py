@@ -26,7 +26,7 @@ class Client(Connection):
             if credentials
             else grpc.insecure_channel(self.address, connection.CHANNEL_OPTIONS)
         )
-        self._stub = SuggestionServiceStub(self._channel)
+        self.stub = SuggestionServiceStub(self._channel)
         self._keyboards: set[Keyboard] = set()
         self._closed = threading.Event()
         self._sending = threading.Lock()
@@ -42,7 +42,7 @@ class Client(Connection):
     def suggest(self, text: str, **fields: Any) -> api.SuggestResponse:
         """One bar for `text`. `fields` are those of SuggestRequest."""
         try:
-            return self._stub.Suggest(self._request(text, fields), self.deadline, self._metadata)
+            return self.stub.Suggest(self._request(text, fields), self.deadline, self.metadata)
         except grpc.RpcError as error:
             raise ClientError(self.address, error) from error
 
@@ -50,7 +50,7 @@ class Client(Connection):
         """Send outcomes now, once, and return their statuses. Keyboards report by themselves."""
         request = api.ReportOutcomesRequest(outcomes=outcomes)
         try:
-            return self._stub.ReportOutcomes(request, connection.REPORT_SECONDS, self._metadata).statuses
+            return self.stub.ReportOutcomes(request, connection.REPORT_SECONDS, self.metadata).statuses
         except grpc.RpcError as error:
             raise ClientError(self.address, error) from error
 
@@ -142,7 +142,7 @@ class Keyboard(TextField):
         with self._changed:
             if self._closed:
                 return
-            stub, metadata = self._client._stub, self._client._metadata
+            stub, metadata = self._client.stub, self._client.metadata
             self._call = stub.SuggestStream(iter(requests.get, None), metadata=metadata)
         while True:
             with self._changed:

@@ -16,6 +16,8 @@ from phrasebar.trainer.sample import Sample
 from phrasebar.trainer.weighting import PER_WORD, WEIGHTINGS
 
 STEPS = 3
+EVALUATIONS = 10
+SOFT = 1.0
 COPIES = 3  # bars drawn for each context, which serve as one another's baseline
 FEWEST_CONTEXTS, MOST_CONTEXTS = 600, 8000
 STEP_COST = 0.05  # of the reward, per nat that a step moves a bar's distribution
@@ -58,7 +60,7 @@ def fit_doubly_robust(seen: Appearance, influence: Array, parent: Policy) -> Arr
 
     def step_from(start: Array) -> Array:
         chosen = random.choice(len(sample), contexts, p=influence / bars).repeat(COPIES)
-        drawn, origin = sample.redraw(Sampler(sample.lexicon, parent.with_vector(start)), chosen, random)
+        drawn, origin = sample.redraw(Sampler(sample.lexicon, parent.with_vector(start * max(SOFT, min(1, 2 / start[0])))), chosen, random)
         advantages = _advantages(drawn, origin // COPIES, expected_rewards(Appearance(drawn), model))
         advantages /= len(drawn) * logged / bars
 
@@ -71,7 +73,7 @@ def fit_doubly_robust(seen: Appearance, influence: Array, parent: Policy) -> Arr
             gradient = backward(towards - STEP_COST * away) + logged_backward(correcting)
             return predicted - STEP_COST * moved + correction, gradient
 
-        return _climb(value, start, parent.vector, CAUTION / bars, evaluations=10)
+        return _climb(value, start, parent.vector, CAUTION / bars, evaluations=EVALUATIONS)
 
     weights = parent.vector
     for _ in range(STEPS):

@@ -69,21 +69,17 @@ def fit_and_judge(sample: Sample, live: Policy, fit: Fit) -> Verdict:
         return Verdict(False, objection)
     seen, fold, influence = Appearance(sample), folds(sample.log, FOLDS), capped_influence(sample.writer, judging)
     trainings = [capped_influence(sample.writer, plausible & (fold != held)) for held in range(FOLDS)]
-    fits = []
+    fitted = []
     for number, training in enumerate(trainings, 1):
         log.info("fitting", extra={"fold": f"{number} of {FOLDS}", "bars": len(sample)})
-        fits.append(fit(seen, training, live))
+        fitted.append(fit(seen, training, live))
 
-    # Both limits go by what was drawn and not by what was accepted, so they may see every fold.
-    softer, _ = restraint.softening(sample, live.with_vector(np.mean(fits, axis=0)))
-    share = restraint.reach(sample, influence, live, softer * np.mean(fits, axis=0))
-    fits = [live.vector + share * (softer * weights - live.vector) for weights in fits]
-    softer, nats = restraint.softening(sample, live.with_vector(np.mean(fits, axis=0)))
-    candidate = live.with_vector(softer * np.mean(fits, axis=0))
+    fits, nats = restraint.restrain(sample, influence, live, np.array(fitted))
+    candidate = live.with_vector(fits.mean(axis=0))
 
     log.info("judging", extra={"bars": int(judging.sum())})
     trials = [
-        _Trial(live.with_vector(softer * weights), training, judging & (fold == held))
+        _Trial(live.with_vector(weights), training, judging & (fold == held))
         for held, (weights, training) in enumerate(zip(fits, trainings, strict=True))
     ]
     gain, log_weights = _held_out_gain(seen, influence, trials)
@@ -107,6 +103,13 @@ def fit_and_judge(sample: Sample, live: Policy, fit: Fit) -> Verdict:
         publish = gain.low > 0 and candidate.version != live.version
         reason = f"{'a' if publish else 'no sure'} gain on held-out writers: {gain} per bar"
     return Verdict(publish, reason, candidate, gain, held_out, evidence)
+
+
+def fit_whole(sample: Sample, parent: Policy, fit: Fit, included: Array | None = None) -> Policy:
+    """One fit on all the included bars, within the same limits, and with no judgement."""
+    influence = capped_influence(sample.writer, np.ones(len(sample), bool) if included is None else included)
+    fits, _ = restraint.restrain(sample, influence, parent, fit(Appearance(sample), influence, parent)[None])
+    return parent.with_vector(fits[0])
 
 
 class _Trial(NamedTuple):

@@ -24,9 +24,13 @@ class Tally:
     bars: int = 0
     words_shown: int = 0
     words_accepted: int = 0
-    keystrokes: int = 0  # of typists only
-    characters: int = 0
+    keystrokes: int = 0  # of typists at a server
+    characters: int = 0  # likewise
     policy_version: str = ""  # the last one seen
+
+    @property
+    def words_per_bar(self) -> float:
+        return self.words_accepted / max(self.bars, 1)
 
 
 def _encode(lexicon: Lexicon, words: Iterable[str]) -> list[int]:
@@ -40,7 +44,6 @@ def answer_bars(
     contexts: Sequence[str],
     random: np.random.Generator,
     population: int = POPULATION,
-    report: bool = True,
 ) -> Tally:
     """Ask for a bar after each context, and answer it as one of a population."""
     tally, outcomes = Tally(), []
@@ -52,7 +55,7 @@ def answer_bars(
         tally.bars, tally.policy_version = tally.bars + 1, response.policy_version
         tally.words_shown += sum(map(len, phrases))
         tally.words_accepted += words
-        if report and response.ticket:
+        if response.ticket:
             slot = response.suggestions[phrase].slot if words else 0
             outcomes.append(Outcome(ticket=response.ticket, slot=slot, words_accepted=words))
         if outcomes and (len(outcomes) == _BATCH or index == len(contexts) - 1):

@@ -15,8 +15,6 @@ from phrasebar.errors import LogError
 from phrasebar.trainer import log as logs
 from phrasebar.trainer.archive import Archive
 
-# Enough to pin down two dozen weights; it bounds the time and memory of a run.
-MAX_BARS = 150_000
 _HASH_RANGE = 1 << 32
 
 # A client that reuses a revision is settled by the outcome itself, so reading is repeatable.
@@ -44,14 +42,14 @@ class Window:
 
 
 def read_log(
-    source: Path, window: Window | None = None, max_bars: int = MAX_BARS, favoured: str = ""
+    source: Path, window: Window, max_bars: int, favoured: str = ""
 ) -> tuple[logs.Log, int]:
     """Return a log, and the number of bars in the window.
 
     Above `max_bars`, the log is a random sample of about that size, chosen by ticket id alone.
     Up to half of it is reserved for bars of the `favoured` policy version.
     """
-    condition = f"{(window or Window()).condition} AND isfinite(log_propensities[1])"
+    condition = f"{window.condition} AND isfinite(log_propensities[1])"
     with _open(source) as database:
         count = "SELECT count(DISTINCT id) FROM events WHERE {} AND (policy_version = ?) = ?"
         ours, others = (
@@ -66,10 +64,10 @@ def read_log(
         return result.to_arrow_table().cast(logs.SCHEMA), ours + others
 
 
-def stream_log(source: Path, window: Window | None = None) -> Iterator[pa.RecordBatch]:
+def stream_log(source: Path, window: Window) -> Iterator[pa.RecordBatch]:
     """All of a log, in no set order, a batch at a time."""
     with _open(source) as database:
-        query = _LAST_REVISIONS.format(condition=(window or Window()).condition)
+        query = _LAST_REVISIONS.format(condition=window.condition)
         for batch in database.execute(query).to_arrow_reader(50_000):
             yield batch.cast(logs.SCHEMA)
 

@@ -20,6 +20,21 @@ SMALLEST_EFFECTIVE_SHARE = 0.005
 _PROBES = 1000
 
 
+def restrain(sample: Sample, influence: Array, parent: Policy, fits: Array) -> tuple[Array, float]:
+    """Pull fits, one per row, back alike until their mean is within both limits.
+
+    Return them with its exploration. The limits go by what was drawn and never by what was
+    accepted, so they may look at held-out bars.
+    """
+    factor, nats = _softening(sample, parent.with_vector(fits.mean(axis=0)))
+    share = _reach(sample, influence, parent, factor * fits.mean(axis=0))
+    fits = parent.vector + share * (factor * fits - parent.vector)
+    if share == 1:
+        return fits, nats
+    factor, nats = _softening(sample, parent.with_vector(fits.mean(axis=0)))
+    return factor * fits, nats
+
+
 def exploration(sampler: Sampler, log: logs.Log) -> float:
     """Mean −ln p per word, for full bars drawn after the log's contexts."""
     random = np.random.default_rng(0)
@@ -29,7 +44,7 @@ def exploration(sampler: Sampler, log: logs.Log) -> float:
     return -sum(drawn) / max(len(drawn), 1)
 
 
-def softening(sample: Sample, policy: Policy) -> tuple[float, float]:
+def _softening(sample: Sample, policy: Policy) -> tuple[float, float]:
     """The factor on all weights that lifts exploration to the floor, and the exploration then."""
     factor, lowest = 1.0, LM_RANGE[0] / policy.weights["lm"]
     while True:
@@ -39,7 +54,7 @@ def softening(sample: Sample, policy: Policy) -> tuple[float, float]:
         factor = max(factor * max(0.97 * nats / EXPLORATION_FLOOR, 0.5), lowest)
 
 
-def reach(sample: Sample, influence: Array, parent: Policy, weights: Array) -> float:
+def _reach(sample: Sample, influence: Array, parent: Policy, weights: Array) -> float:
     """How much of the way from the parent to `weights` leaves enough effective phrases."""
     counted = influence[sample.bar]
     needed = max(FEWEST_EFFECTIVE, SMALLEST_EFFECTIVE_SHARE * counted.sum())

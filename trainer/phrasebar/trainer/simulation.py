@@ -1,13 +1,11 @@
 """Simulated writers answering bars in this process, where the true reward is known."""
 
-import itertools
 import secrets
 import time
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from phrasebar.errors import CorpusError
 from phrasebar.policy.query import Lexicon, Query
 from phrasebar.policy.sampler import Bar, Sampler
 from phrasebar.text.cursor import read_cursor
@@ -16,17 +14,13 @@ from phrasebar.trainer.writers import Writer
 
 SLOTS, WORDS = 3, 6
 POPULATION = 50
-_MOST_LINES = 100_000
 
 
-def sample_contexts(lines: Iterable[str], count: int, random: np.random.Generator) -> list[str]:
+def sample_contexts(lines: Sequence[str], count: int, random: np.random.Generator) -> list[str]:
     """Beginnings of lines, each cut before a random word."""
-    pool = [line for line in itertools.islice(lines, _MOST_LINES) if line.strip()]
-    if not pool:
-        raise CorpusError("the text has no words")
     contexts = []
-    for index in random.integers(len(pool), size=count):
-        chunks = pool[index].split()
+    for index in random.integers(len(lines), size=count):
+        chunks = lines[index].split()
         contexts.append("".join(chunk + " " for chunk in chunks[: random.integers(len(chunks))]))
     return contexts
 

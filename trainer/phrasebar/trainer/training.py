@@ -4,8 +4,9 @@ import dataclasses
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,25 +22,25 @@ from phrasebar.trainer.archive import Archive
 from phrasebar.trainer.canary import judge_canary, net_savings
 from phrasebar.trainer.gate import Verdict, fit_and_judge
 from phrasebar.trainer.fitting import OBJECTIVES
-from phrasebar.trainer.reading import MAX_BARS, Window, read_log
+from phrasebar.trainer.reading import Window, read_log
 from phrasebar.trainer.report import write_report
 from phrasebar.trainer.rewards import REWARDS
 from phrasebar.trainer.sample import Sample
+from phrasebar.trainer.timing.from_log import learn_from_log
+from phrasebar.trainer.timing.from_text import learn_from_text
 
 log = logging.getLogger(__name__)
-
-Learner = Callable[[Sample, Policy], Verdict]
 
 
 @dataclass(frozen=True)
 class Plan:
-    objective: str = "default"
-    reward: str = "words"
-    settle: float = 60.0  # seconds that a ticket is given to reach its last revision
-    window_days: float = 30.0
-    max_bars: int = MAX_BARS
+    settle: float  # seconds that a ticket is given to reach its last revision
+    window: float  # seconds
+    max_bars: int
     canary: float | None = None  # the share of writers that a new policy takes first
     dry_run: bool = False
+    objective: str = "default"
+    reward: str = "words"
 
 
 @dataclass(frozen=True)
@@ -53,64 +54,68 @@ class Run:
 
 
 class Trainer:
-    def __init__(
-        self, lexicon: Lexicon, store: Store, archive: Archive, plan: Plan, learner: Learner | None = None
-    ) -> None:
-        """`learner` makes and judges a candidate. By default it refits the weights."""
+    def __init__(self, lexicon: Lexicon, store: Store, archive: Archive, plan: Plan) -> None:
         self._lexicon, self._store, self._archive, self._plan = lexicon, store, archive, plan
-        objective = OBJECTIVES[plan.objective]
-        self._job = "train-timing" if learner else "train"
-        self._learner = learner or (lambda sample, live: fit_and_judge(sample, live, objective))
 
-    def run(self) -> Run:
+    def train_weights(self) -> Run:
+        plan = self._plan
+        settings = {"objective": plan.objective, "reward": plan.reward}
+        learn = partial(fit_and_judge, fit=OBJECTIVES[plan.objective])
+        return self._run("train", partial(self._from_log, learn, settings))
+
+    def improve_timing(self) -> Run:
+        return self._run("train-timing", partial(self._from_log, learn_from_log, {}))
+
+    def start_timing(self, lines: Iterable[str], attention_cost: float, exploration: float) -> Run:
+        return self._run(
+            "train-timing", lambda live: learn_from_text(self._lexicon, live, lines, attention_cost, exploration)
+        )
+
+    def _run(self, job: str, propose: Callable[[Policy], Verdict | None]) -> Run:
         started = time.time()
         with self._archive.lock("train", wait=False):
             try:
-                run = self._run(started)
+                run = self._decide(job, propose)
             except PhrasebarError as error:
-                if not isinstance(error, StoreError):
-                    self._record(Run("failed", str(error), ""), started)
+                if not isinstance(error, StoreError | ConflictError):
+                    self._record(job, Run("failed", str(error), ""), started)
                 raise
-            self._record(run, started)
+            self._record(job, run, started)
             return run
 
-    def _run(self, started: float) -> Run:
+    def _decide(self, job: str, propose: Callable[[Policy], Verdict | None]) -> Run:
         log.info("archived", extra=self._archive.sync(self._store)._asdict())
         state = registry.read_registry(self._store)
-        live = state.policy(state.live)
-        since = state.canary.since if state.canary else started - self._plan.window_days * 86400
-        window = Window(since, started - self._plan.settle)
-        favoured = state.canary.version if state.canary else state.live
-        table, bars = read_log(self._archive.path, window, self._plan.max_bars, favoured)
-        log.info("read the archive", extra={"bars": bars, "sampled": len(table)})
-        sample = Sample(self._lexicon, table, REWARDS[self._plan.reward], live.timing)
-
-        verdict = None
+        live, verdict = state.policy(state.live), None
         if state.canary:
-            run = self._judge_canary(sample, state, state.canary)
-        elif not bars:
-            run = Run("nothing_to_do", "no settled bars in the window", state.live)
+            run = self._judge_canary(state, state.canary)
         elif state.paused and not self._plan.dry_run:
             run = Run("paused", "publishing is paused since a rollback: see `policy resume`", state.live)
+        elif verdict := propose(live):
+            evidence = {"source": job, "model": self._lexicon.model.version, **verdict.evidence}
+            if (gain := verdict.gain) and math.isfinite(gain.low):
+                evidence |= {"gain": gain.value, "gain_low": gain.low, "gain_high": gain.high}
+            run = self._act(verdict, state, evidence)
         else:
-            verdict = self._learner(sample, live)
-            run = self._act(verdict, state, self._evidence(verdict, table, bars))
+            run = Run("nothing_to_do", "no settled bars in the window", state.live)
         report = write_report(self._archive.reports, self._lexicon, run.decision, run.reason, live, verdict)
         return dataclasses.replace(run, report=str(report))
 
-    def _evidence(self, verdict: Verdict, table: logs.Log, bars: int) -> dict[str, Any]:
-        issued, gain = logs.column(table, "issued_ms") / 1000, verdict.gain
-        figures = {"gain": gain.value, "gain_low": gain.low, "gain_high": gain.high} if gain else {}
-        return {
-            "source": self._job,
-            "objective": self._plan.objective,
-            "reward": self._plan.reward,
-            "model": self._lexicon.model.version,
-            "window": [float(issued.min()), float(issued.max())],
-            "bars": bars,
-            **verdict.evidence,
-            **{name: value for name, value in figures.items() if math.isfinite(value)},
-        }
+    def _read(self, since: float, favoured: Policy) -> tuple[Sample, int]:
+        window = Window(since, time.time() - self._plan.settle)
+        table, bars = read_log(self._archive.path, window, self._plan.max_bars, favoured.version)
+        log.info("read the archive", extra={"bars": bars, "sampled": len(table)})
+        return Sample(self._lexicon, table, REWARDS[self._plan.reward], favoured.timing), bars
+
+    def _from_log(
+        self, learn: Callable[[Sample, Policy], Verdict], settings: dict[str, str], live: Policy
+    ) -> Verdict | None:
+        sample, bars = self._read(time.time() - self._plan.window, live)
+        if not len(sample):
+            return None
+        verdict, issued = learn(sample, live), logs.column(sample.log, "issued_ms") / 1000
+        data = {"window": [float(issued.min()), float(issued.max())], "bars": bars}
+        return dataclasses.replace(verdict, evidence={**settings, **data, **verdict.evidence})
 
     def _act(self, verdict: Verdict, state: Registry, evidence: dict[str, Any]) -> Run:
         candidate, share = verdict.candidate, self._plan.canary
@@ -120,7 +125,8 @@ class Trainer:
             state = self._change(state, lambda now: now.publishing(candidate, evidence, share))
         return Run(decision, verdict.reason, state.live, candidate and candidate.to_dict(), evidence)
 
-    def _judge_canary(self, sample: Sample, state: Registry, canary: registry.Canary) -> Run:
+    def _judge_canary(self, state: Registry, canary: registry.Canary) -> Run:
+        sample, _ = self._read(canary.since, state.policy(canary.version))
         timing = state.policy(canary.version).timing
         if timing and timing != state.policy(state.live).timing:
             rewards, units = net_savings(sample, timing.attention_cost)  # it accepts less by design
@@ -147,9 +153,9 @@ class Trainer:
         self._archive.mirror_registry(self._store)
         return changed
 
-    def _record(self, run: Run, started: float) -> None:
+    def _record(self, job: str, run: Run, started: float) -> None:
         if not self._plan.dry_run:
             figures = {k: v for k, v in run.evidence.items() if isinstance(v, int | float)}
             figures["seconds"] = time.time() - started
-            job = status.JobStatus(finished_at=time.time(), decision=run.decision, reason=run.reason, figures=figures)
-            status.write_job(self._store, self._job, job)
+            last = status.JobStatus(finished_at=time.time(), decision=run.decision, reason=run.reason, figures=figures)
+            status.write_job(self._store, job, last)

@@ -16,8 +16,7 @@ from phrasebar.policy.query import Lexicon, Query
 from phrasebar.policy.sampler import Bar, Sampler
 from phrasebar.text import tokens
 from phrasebar.text.cursor import WINDOW, read_cursor
-from phrasebar.trainer import log as logs
-from phrasebar.trainer.simulation import POPULATION, SLOTS, WORDS, log_row
+from phrasebar.trainer.simulation import SLOTS, log_row
 
 
 class Token(NamedTuple):
@@ -124,13 +123,11 @@ def measure_savings(
     return Savings(words, 1 - spent / full, 1 - late / words, shown / words)
 
 
-def typist_log(
-    sampler: Sampler, lines: Iterable[str], random: np.random.Generator, max_words: int = WORDS
-) -> logs.Log:
-    """The log that a server would keep of typists, each line being one of theirs."""
-    return logs.from_rows(
-        log_row(sampler, key.query, key.bar, index % POPULATION, key.phrase, key.words_accepted)
-        for index, line in enumerate(lines)
-        for key in retype(sampler, Passage(sampler.lexicon, line), max_words, random)
-        if key.query and key.bar and key.bar.phrases
-    )
+def typist_rows(
+    sampler: Sampler, lines: Iterable[str], random: np.random.Generator, max_words: int, population: int
+) -> Iterator[dict[str, object]]:
+    """The rows that a server would log of typists who take the lines in turn."""
+    for index, line in enumerate(lines):
+        for key in retype(sampler, Passage(sampler.lexicon, line), max_words, random):
+            if key.query and key.bar and key.bar.phrases:
+                yield log_row(sampler, key.query, key.bar, index % population, key.phrase, key.words_accepted)

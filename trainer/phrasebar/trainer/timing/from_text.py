@@ -65,7 +65,7 @@ def learn_from_text(
     gain = jackknife(lambda total: (total[0] - total[1]) / total[2], sums)
     publish = gain.low > 0
     reason = f"{'a' if publish else 'no sure'} gain on held-out text: {gain} keystrokes per word"
-    evidence = {"source": "train-timing", "passages": len(scripts), "loss": sums[1].sum() / sums[2].sum()}
+    evidence = {"passages": len(scripts), "loss": sums[1].sum() / sums[2].sum()}
     return Verdict(publish, reason, live.with_timing(timing), gain, evidence=evidence)
 
 

@@ -1,0 +1,1 @@
+"""The `phrasebar` command, and what joins the parts: the demo, embedded Redis and load generator."""

@@ -1,0 +1,3 @@
+from phrasebar.cli.main import main
+
+main()

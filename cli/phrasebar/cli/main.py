@@ -1,0 +1,64 @@
+"""The command tree and its exit codes. Commands import what they need, so that --help is quick."""
+
+import os
+import sys
+from typing import Any
+
+import typer
+
+from phrasebar.cli import learning, models, policies, running, trying
+from phrasebar.cli.output import configure_logging
+from phrasebar.errors import ConflictError, PhrasebarError, StoreError
+
+EXIT_FAILED = 1
+EXIT_TRY_AGAIN = 75  # EX_TEMPFAIL
+
+
+def _group(description: str) -> typer.Typer:
+    return typer.Typer(help=description, rich_markup_mode=None, add_completion=False, no_args_is_help=True)
+
+
+def build_command() -> Any:
+    app = _group(
+        "Phrase suggestions that learn from what writers accept.\n\n"
+        "Each option is also read from a variable: --key-file from PHRASEBAR_KEY_FILE.\n\n"
+        "Example: phrasebar demo"
+    )
+    groups = {
+        "model": ("Build and inspect models.\n\nExample: phrasebar model info my.model", models.COMMANDS),
+        "policy": ("List, publish and roll back policies.\n\nExample: phrasebar policy list", policies.COMMANDS),
+        "log": ("Import and export logs.\n\nExample: phrasebar log export archive -o log.csv", learning.LOG_COMMANDS),
+    }
+    for name, command in (trying.COMMANDS | running.COMMANDS | learning.COMMANDS).items():
+        app.command(name)(command)
+    for group_name, (description, commands) in groups.items():
+        app.add_typer(group := _group(description), name=group_name)
+        for name, command in commands.items():
+            group.command(name)(command)
+    root = typer.main.get_command(app)
+    _finish(root)
+    return root
+
+
+def _finish(command: Any) -> None:
+    """Name each option's variable, and keep examples from being wrapped."""
+    command.help = command.help.replace("\n\nExample:", "\n\n\b\nExample:")
+    for parameter in command.params:
+        if long_names := [name for name in parameter.opts if name.startswith("--")]:
+            parameter.envvar = "PHRASEBAR_" + long_names[0][2:].upper().replace("-", "_")
+    for child in getattr(command, "commands", {}).values():
+        _finish(child)
+
+
+def main() -> None:
+    # The matrices are small: threads would only spin, and cannot survive the server's fork.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    configure_logging()
+    try:
+        build_command()(prog_name="phrasebar")
+    except (PhrasebarError, OSError) as error:
+        named_file = isinstance(error, OSError) and error.filename
+        message = f"{error.filename}: {error.strerror}" if named_file else str(error)  # type: ignore[union-attr]
+        print("error:", *message.split(), file=sys.stderr)
+        sys.exit(EXIT_TRY_AGAIN if isinstance(error, StoreError | ConflictError) else EXIT_FAILED)

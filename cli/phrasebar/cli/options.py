@@ -1,0 +1,87 @@
+"""Options that several commands share, and turning them into objects."""
+
+import contextlib
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Option
+
+from phrasebar.errors import ConfigError, PhrasebarError
+
+if TYPE_CHECKING:
+    from phrasebar.policy.query import Lexicon
+    from phrasebar.text.corpus import Corpus
+
+REDIS = "redis://127.0.0.1:6379"
+SERVER = "127.0.0.1:50051"
+
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Output = Annotated[Path, Option("--output", "-o", help="The file to write.")]
+Model = Annotated[Path, Option(help="A file from `model build` or `model import`.")]
+Redis = Annotated[str, Option(metavar="URL", help="redis://, rediss://, redis+cluster:// or redis+sentinel://.")]
+ArchiveFolder = Annotated[Path, Option(metavar="DIR", help="The folder that events are kept in.")]
+KeyFile = Annotated[Path | None, Option(help="Keys that sign tickets, newest first. Default: a private local one.")]
+Canary = Annotated[float | None, Option(min=0.001, max=0.999, help="Give it to this share of writers first.")]
+
+Format = Annotated[Literal["text", "csv", "jsonl"] | None, Option("--format", help="Default: from each file's suffix.")]
+Column = Annotated[str | None, Option(help='The CSV column or JSON key with the text. Default: "text".')]
+Encoding = Annotated[str, Option(help="Of the input.")]
+
+Server = Annotated[str, Option(metavar="HOST:PORT", help="A running `phrasebar serve`.")]
+Token = Annotated[str | None, Option(help="An API token. Prefer PHRASEBAR_TOKEN.")]
+Tls = Annotated[bool, Option("--tls", help="Connect with TLS, trusting the public authorities.")]
+ServerCa = Annotated[Path | None, Option(help="Connect with TLS, trusting this PEM file.")]
+ClientCert = Annotated[Path | None, Option(help="A PEM file with a certificate and its key, for mutual TLS.")]
+
+
+def open_lexicon(model: Path) -> "Lexicon":
+    from phrasebar.ngram.model import load_model
+    from phrasebar.policy.query import Lexicon
+
+    return Lexicon(load_model(model))
+
+
+@contextlib.contextmanager
+def open_corpus(paths: Sequence[Path], **settings: Any) -> Iterator["Corpus"]:
+    """A corpus that, on a terminal, shows how much of it has been read."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from phrasebar.text.corpus import Corpus
+
+    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as progress:
+        task = progress.add_task("reading", total=None)
+
+        def opener(path: Path) -> IO[bytes]:
+            if not path.is_file():  # a pipe has no size
+                return path.open("rb")
+            progress.reset(task, description=path.name.replace("[", "("))
+            return progress.open(path, "rb", task_id=task)
+
+        yield Corpus(paths, opener=opener, **settings)
+
+
+@contextlib.contextmanager
+def client_settings(
+    token: str | None, tls: bool, server_ca: Path | None, client_cert: Path | None
+) -> Iterator[dict[str, Any]]:
+    """Keyword arguments for a client. Inside the block, its errors are the command's."""
+    from phrasebar import client
+
+    secure = client.Tls(server_ca, client_cert, client_cert) if tls or server_ca or client_cert else None
+    try:
+        yield {"token": token, "tls": secure, "deadline": 5.0}
+    except client.ClientError as error:
+        raise PhrasebarError(str(error)) from error
+
+
+def parse_duration(text: str) -> float:
+    """Seconds, from the likes of 90, 15m, 6h or 1d."""
+    units = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+    number, unit = (text[:-1], text[-1]) if text[-1:] in units else (text, "s")
+    with contextlib.suppress(ValueError):
+        if 0 < float(number) < 1e9:
+            return float(number) * units[unit]
+    raise ConfigError(f"{text!r} is not a duration such as 90s, 15m, 6h or 1d")

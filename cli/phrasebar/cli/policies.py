@@ -1,0 +1,122 @@
+"""`phrasebar policy ...`"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument
+
+from phrasebar.cli import options as shared
+from phrasebar.cli.output import print_table, show, when
+
+if TYPE_CHECKING:
+    from phrasebar.store.registry import Registry
+
+
+def list_(redis: shared.Redis = shared.REDIS, as_json: shared.Json = False) -> None:
+    """List every policy published, oldest first.
+
+    Example: phrasebar policy list
+    """
+    state = _read(redis)
+    if as_json:
+        show(state.model_dump(), as_json)
+        return
+    roles = {state.live: "live"} | ({state.canary.version: "canary"} if state.canary else {})
+    rows = [
+        (r.version, roles.get(r.version, "") if r is state.record(r.version) else "", r.parent or "", when(r.published_at), r.evidence.get("source", ""))
+        for r in state.records
+    ]
+    print_table([("version", "", "parent", "published", "by"), *rows])
+    if state.paused:
+        print("Publishing is paused: see `policy resume`.")
+
+
+def show_(
+    version: Annotated[str | None, Argument(help="Or its first characters. Default: the live one.")] = None,
+    redis: shared.Redis = shared.REDIS,
+    as_json: shared.Json = False,
+) -> None:
+    """Show a policy's weights, parent and evidence.
+
+    Example: phrasebar policy show
+    """
+    state = _read(redis)
+    record = state.record(version or state.live).model_dump()
+    if not as_json:
+        record["published_at"] = when(record["published_at"])
+        if "window" in record["evidence"]:
+            record["evidence"]["window"] = " to ".join(map(when, record["evidence"]["window"]))
+    show(record | record.pop("policy"), as_json)
+
+
+def publish(
+    file: Annotated[str, Argument(help="A policy file, or a preset: reference or keystrokes.")],
+    redis: shared.Redis = shared.REDIS,
+    canary: shared.Canary = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Make a policy live, with no gate.
+
+    Example: phrasebar policy publish keystrokes
+    """
+    from phrasebar.policy.presets import load_policy
+
+    policy = load_policy(file)
+    _change(redis, lambda state: state.publishing(policy, {"source": "operator"}, canary), as_json)
+
+
+def rollback(
+    version: Annotated[str | None, Argument(help="Default: end the canary, or else the live one's parent.")] = None,
+    redis: shared.Redis = shared.REDIS,
+    as_json: shared.Json = False,
+) -> None:
+    """Go back to an earlier policy, and pause the trainer's publishing.
+
+    Example: phrasebar policy rollback
+    """
+    _change(redis, lambda state: state.rolling_back(version), as_json)
+
+
+def resume(redis: shared.Redis = shared.REDIS, as_json: shared.Json = False) -> None:
+    """Let the trainer publish again after a rollback.
+
+    Example: phrasebar policy resume
+    """
+    _change(redis, lambda state: state.resuming(), as_json)
+
+
+def promote(redis: shared.Redis = shared.REDIS, as_json: shared.Json = False) -> None:
+    """Make the canary live without waiting for the trainer's ruling.
+
+    Example: phrasebar policy promote
+    """
+    _change(redis, lambda state: state.ending_canary(promote=True), as_json)
+
+
+def summary(state: "Registry") -> dict[str, object]:
+    canary = state.canary and {"version": state.canary.version, "share": state.canary.share}
+    return {"live": state.live, "canary": canary, "paused": state.paused}
+
+
+def _read(redis: str) -> "Registry":
+    from phrasebar.store.connection import Store
+    from phrasebar.store.registry import read_registry
+
+    return read_registry(Store(redis))
+
+
+def _change(redis: str, change: Callable[["Registry"], "Registry"], as_json: bool) -> None:
+    from phrasebar.store.connection import Store
+    from phrasebar.store.registry import update_registry
+
+    show(summary(update_registry(Store(redis), change)), as_json)
+
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "list": list_,
+    "show": show_,
+    "publish": publish,
+    "rollback": rollback,
+    "resume": resume,
+    "promote": promote,
+}

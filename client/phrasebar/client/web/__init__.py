@@ -1,0 +1,1 @@
+"""A web keyboard over the real client."""
