@@ -38,7 +38,7 @@ def redis_binary() -> str:
 
 def redis_command(folder: Path, port: int) -> list[str]:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    settings = {"bind": "127.0.0.1", "port": port, "dir": folder, "appendonly": "yes", "save": ""}
+    settings = {"bind": "127.0.0.1", "port": port, "dir": folder, "appendonly": "yes", "appendfsync": "always", "save": ""}
     return [redis_binary(), *(str(part) for name, value in settings.items() for part in (f"--{name}", value))]
 
 

@@ -14,7 +14,7 @@ PRESETS = {
     # Tuned on restaurant reviews for the fewest keystrokes; it is still above the exploration floor.
     "keystrokes": Policy(
         weights={
-            "lm": 6.0,
+            "lm": 5.8,
             "passed_over": -60.0,
             "typed_in_full": -60.0,
             "correction": -30.0,

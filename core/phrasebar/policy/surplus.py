@@ -6,7 +6,6 @@ Summed over h and its suffixes, each scaled by the backoffs on the way, this tel
 p0(w|h)^t · exp(b(w)). So Z needs only the n-grams that were seen, never the whole vocabulary.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -45,11 +44,17 @@ def _fill_terms(trie: Trie, nodes: Array, context: int, terms: Terms) -> None:
         terms.backed_off[index] = _NEVER if context == ROOT else min(lower, own)
 
 
-@kernel
 def fill_surplus(terms: Terms, lm: float, boost: Array, values: Array, slopes: Array) -> None:
     """Fill in d(h, w) and ∂d/∂t. `boost` is exp(b(w)), or 0 for a word that is never offered."""
+    # numpy's exp is vectorised and numba's is not, so the two outputs first hold the powers.
+    np.exp(np.multiply(terms.own, lm, out=values), out=values)
+    np.exp(np.multiply(terms.backed_off, lm, out=slopes), out=slopes)
+    _subtract(terms, boost, values, slopes)
+
+
+@kernel
+def _subtract(terms: Terms, boost: Array, values: Array, slopes: Array) -> None:
     for index in range(len(values)):
-        own, backed_off = math.exp(lm * terms.own[index]), math.exp(lm * terms.backed_off[index])
-        factor = boost[terms.word[index]]
+        own, backed_off, factor = values[index], slopes[index], boost[terms.word[index]]
         values[index] = (own - backed_off) * factor
         slopes[index] = (own * terms.own[index] - backed_off * terms.backed_off[index]) * factor

@@ -1,6 +1,7 @@
 """The three RPCs: authentication, admission, status codes and timing."""
 
 import hashlib
+import itertools
 import logging
 import time
 import traceback
@@ -26,6 +27,7 @@ from phrasebar.v1.suggestion_pb2 import (
 
 Context = grpc.aio.ServicerContext[Any, Any]
 METHODS = ("Suggest", "SuggestStream", "ReportOutcomes")
+_ERRORS = ("INVALID_ARGUMENT", "UNAUTHENTICATED", "RESOURCE_EXHAUSTED", "UNAVAILABLE", "INTERNAL")
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +49,8 @@ class Service:
         self._rate = limits.RateLimit(config.writer_rate)
         self.load = limits.Load()
         self._answered = {method: metrics.requests.labels(method, "OK") for method in METHODS}
+        for method, code in itertools.product(METHODS, _ERRORS):
+            metrics.requests.labels(method, code)  # so that a rate can see the first one
         self._latency = {method: metrics.latency.labels(method) for method in METHODS}
         metrics.streams.set_function(lambda: self._streams)
 

@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 
 from phrasebar.compiled import Array
 from phrasebar.policy.features import FEATURES, MARK_FEATURES
-from phrasebar.policy.policy import HIGHEST, LM_RANGE, LOWEST, Policy
+from phrasebar.policy.policy import HIGHEST, LM_RANGE, LOWEST, REFERENCE, Policy
 from phrasebar.policy.sampler import Sampler
 from phrasebar.trainer import log as logs
 from phrasebar.trainer.acceptance import Appearance, expected_rewards, fit_acceptance
@@ -16,13 +16,13 @@ from phrasebar.trainer.sample import Sample
 from phrasebar.trainer.weighting import PER_WORD, WEIGHTINGS
 
 STEPS = 3
-EVALUATIONS = 10
-SOFT = 1.0
+EVALUATIONS = 15  # per step
+SOFTENING = 0.7  # new bars come from a softer policy, since a sharp one shows few alternatives
 COPIES = 3  # bars drawn for each context, which serve as one another's baseline
 FEWEST_CONTEXTS, MOST_CONTEXTS = 600, 8000
-STEP_COST = 0.05  # of the reward, per nat that a step moves a bar's distribution
+STEP_COST = 0.01  # of the reward, per nat that a step moves a bar's distribution
 CAUTION = 2.0  # the pull towards the parent, in bars' worth of reward per squared step
-RESIDUAL_TRUST = 1000  # the number of bars at which the reward model's errors count by half
+RESIDUAL_TRUST = 10_000  # the number of bars at which the reward model's errors count by half
 
 Value = Callable[[Array], tuple[float, Array]]  # weights ↦ a share of the logged reward, its gradient
 Fit = Callable[[Appearance, Array, Policy], Array]
@@ -60,7 +60,8 @@ def fit_doubly_robust(seen: Appearance, influence: Array, parent: Policy) -> Arr
 
     def step_from(start: Array) -> Array:
         chosen = random.choice(len(sample), contexts, p=influence / bars).repeat(COPIES)
-        drawn, origin = sample.redraw(Sampler(sample.lexicon, parent.with_vector(start * max(SOFT, min(1, 2 / start[0])))), chosen, random)
+        softer = parent.with_vector(start * np.clip(REFERENCE.weights["lm"] / start[0], SOFTENING, 1))
+        drawn, origin = sample.redraw(Sampler(sample.lexicon, softer), chosen, random)
         advantages = _advantages(drawn, origin // COPIES, expected_rewards(Appearance(drawn), model))
         advantages /= len(drawn) * logged / bars
 

@@ -107,7 +107,6 @@ class KeyboardTask:
         if state not in self._least:
             script = state.script
             if script.start() not in self._least:
-                self._least = {}
                 for token in reversed(range(len(script.costs))):  # keeps the recursion shallow
                     for tapped in (False, True):
                         self._least_loss(script.start(token, tapped))

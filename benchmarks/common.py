@@ -1,0 +1,92 @@
+"""Data, the review model, and tables, for all benchmarks."""
+
+import argparse
+import functools
+import multiprocessing
+import os
+import re
+from pathlib import Path
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import numpy as np
+from scipy.stats import t
+
+from phrasebar.ngram.build import build_model
+from phrasebar.ngram.model import load_model
+from phrasebar.policy.query import Lexicon
+from phrasebar.text.corpus import Corpus
+
+CACHE = Path("build/benchmarks")
+IMAGES = Path("docs/images")
+SEEDS = range(5)
+
+
+class Data:
+    """dev.txt.gz is split: its first 200 reviews are for the keystroke protocol alone."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.train = folder / "reviews/train.txt.gz"
+        self.human = folder / "human/by_suggestion.csv.gz"
+        self.dev = list(Corpus([folder / "reviews/dev.txt.gz"]))
+        self.learning, self.fresh = self.dev[1000:6000], self.dev[6000:]
+        self.model = CACHE / "reviews.model"
+        if not self.model.exists():
+            build_model(Corpus([self.train]), self.model)
+
+    @functools.cached_property
+    def lexicon(self):
+        return Lexicon(load_model(self.model))
+
+
+def protocol(lines, tokens=80):
+    """Lower case, with words and . , ! ? parted by spaces, and all else dropped."""
+    return [" ".join(re.findall(r"\w+(?:'\w+)*|[.,!?]", line.lower())[:tokens]) for line in lines]
+
+
+def main(*parts):
+    """Run the parts named on the command line, or all of them."""
+    global _data
+    by_name = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser()
+    parser.add_argument("data", type=Path, help="the folder with reviews/ and human/")
+    parser.add_argument("parts", nargs="*", help=", ".join(by_name))
+    arguments = parser.parse_args()
+    _data = Data(arguments.data)
+    for name in arguments.parts or by_name:
+        by_name[name](_data)
+
+
+def in_parallel(function, jobs):
+    """function(data, *job) for each job, on every core."""
+    with multiprocessing.get_context("fork").Pool() as pool:
+        return pool.starmap(_call, [(function, job) for job in jobs], chunksize=1)
+
+
+def _call(function, job):
+    return function(_data, *job)
+
+
+def mean(values, digits=2):
+    """A mean with its 95% interval."""
+    margin = t.ppf(0.975, len(values) - 1) * np.std(values, ddof=1) / np.sqrt(len(values))
+    return f"{np.mean(values):.{digits}f} ± {margin:.{digits}f}"
+
+
+def table(header, rows):
+    for row in (header, ["---"] * len(header), *rows):
+        print("|", " | ".join(map(str, row)), "|")
+    print(flush=True)
+
+
+def figure(name, x_label, y_label, draw):
+    from matplotlib.figure import Figure
+
+    canvas = Figure(figsize=(6.4, 3.6), layout="constrained")
+    axes = canvas.subplots()
+    draw(axes)
+    axes.set(xlabel=x_label, ylabel=y_label)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False)
+    canvas.savefig(IMAGES / f"{name}.png", dpi=120)
