@@ -27,7 +27,9 @@ class Sated(Writer):
         self._long = letters(lexicon.vocabulary) >= LONG_WORD_LETTERS
 
     def chances(self, query, phrases):
-        return super().chances(query, phrases) * np.array([[self._long[p].sum() <= 2] for p in phrases])
+        return super().chances(query, phrases) * np.array(
+            [[self._long[p].sum() <= 2] for p in phrases]
+        )
 
 
 def as_logged(rows, random):
@@ -36,7 +38,10 @@ def as_logged(rows, random):
 
 def noise(rows, random):
     words = random.permutation([row["words_accepted"] for row in rows]).tolist()
-    return [row | {"phrase": int(random.integers(3)), "words_accepted": n} for row, n in zip(rows, words, strict=True)]
+    return [
+        row | {"phrase": int(random.integers(3)), "words_accepted": n}
+        for row, n in zip(rows, words, strict=True)
+    ]
 
 
 def one_accepts_all(rows, random):
@@ -76,7 +81,9 @@ def _run(data, scenario, seed):
     kind, live, bars, spoil = SCENARIOS[scenario]
     lexicon, random = data.lexicon, np.random.default_rng(seed)
     writer = Sated(lexicon) if kind == "sated" else Writer(lexicon, kind)
-    log = logs.from_rows(spoil(serve(data, Sampler(lexicon, live), writer, bars, random).to_pylist(), random))
+    log = logs.from_rows(
+        spoil(serve(data, Sampler(lexicon, live), writer, bars, random).to_pylist(), random)
+    )
     verdict = fit_and_judge(Sample(lexicon, log), live, OBJECTIVES["default"])
     if not verdict.candidate:
         return False, np.nan, np.nan
@@ -85,13 +92,39 @@ def _run(data, scenario, seed):
 
 
 def decisions(data):
-    results = np.reshape(in_parallel(_run, itertools.product(SCENARIOS, range(RUNS))), (len(SCENARIOS), RUNS, 3))
+    results = np.reshape(
+        in_parallel(_run, itertools.product(SCENARIOS, range(RUNS))), (len(SCENARIOS), RUNS, 3)
+    )
     rows = []
-    for scenario, (published, ratio, error) in zip(SCENARIOS, results.transpose(0, 2, 1), strict=True):
+    for scenario, (published, ratio, error) in zip(
+        SCENARIOS, results.transpose(0, 2, 1), strict=True
+    ):
         fitted = ~np.isnan(ratio)
-        figures = (f"{ratio[fitted].mean():.2f}x", f"{error[fitted].mean():+.0%}") if fitted.any() else ("", "")
-        rows.append([scenario, int(fitted.sum()), int(published.sum()), int(published @ (ratio < 0.98)), *figures])
-    table([f"log ({RUNS} runs each)", "fitted", "published", "over 2% worse", "candidates, true", "bias of the gain"], rows)
+        figures = (
+            (f"{ratio[fitted].mean():.2f}x", f"{error[fitted].mean():+.0%}")
+            if fitted.any()
+            else ("", "")
+        )
+        rows.append(
+            [
+                scenario,
+                int(fitted.sum()),
+                int(published.sum()),
+                int(published @ (ratio < 0.98)),
+                *figures,
+            ]
+        )
+    table(
+        [
+            f"log ({RUNS} runs each)",
+            "fitted",
+            "published",
+            "over 2% worse",
+            "candidates, true",
+            "bias of the gain",
+        ],
+        rows,
+    )
 
 
 if __name__ == "__main__":

@@ -1,13 +1,16 @@
 """The paper's human data: Table 1 and Figure 4, with the logged propensities only."""
 
+import functools
+
 import numpy as np
 import pyarrow.compute as pc
 
-from benchmarks.common import figure, main, table
+from benchmarks.common import SEEDS, figure, in_parallel, main, table
 from phrasebar.policy.policy import REFERENCE, Policy
 from phrasebar.trainer import estimators
 from phrasebar.trainer import log as logs
-from phrasebar.trainer.evaluation import evaluate, phrase_log_weights
+from phrasebar.trainer.estimators import Totals, estimate
+from phrasebar.trainer.evaluation import BOUNDS, phrase_log_weights
 from phrasebar.trainer.fitting import OBJECTIVES
 from phrasebar.trainer.gate import fit_whole
 from phrasebar.trainer.objectives import M
@@ -20,44 +23,86 @@ FOLDS = 5
 
 def table1(data):
     _, account = import_paper_log(data.human, data.lexicon, "utf-8")
-    table(["words accepted", *range(7)], [["suggestions", *(f"{n:,}" for n in account.by_words_accepted)]])
+    table(
+        ["words accepted", *range(7)],
+        [["suggestions", *(f"{n:,}" for n in account.by_words_accepted)]],
+    )
+
+
+def _held_out(data, at_boundary, objective, seed):
+    """Each row's log weight under a fit that never saw its writer."""
+    sample = _sample(data, at_boundary)
+    fold = np.random.default_rng(seed).permutation(sample.writer.max() + 1)[sample.writer] % FOLDS
+    fits = [
+        fit_whole(sample, REFERENCE, OBJECTIVES[objective], fold != held) for held in range(FOLDS)
+    ]
+    return np.choose(fold, [phrase_log_weights(sample, fit, "phrase") for fit in fits])
+
+
+@functools.cache
+def _sample(data, at_boundary):
+    log, _ = import_paper_log(data.human, data.lexicon, "utf-8")
+    usable = np.isfinite(pc.list_element(log["log_propensities"], 0))
+    return Sample(
+        data.lexicon, log.filter(usable & ((logs.column(log, "prefix") == "") | (not at_boundary)))
+    )
+
+
+def _compare(data, at_boundary):
+    sample = _sample(data, at_boundary)
+    fixed = {"temperature 1": Policy(weights={"lm": 1.0}), "reference": REFERENCE}
+    log_weights = {
+        name: [phrase_log_weights(sample, policy, "phrase")] for name, policy in fixed.items()
+    }
+    for objective in ("paper", "default"):
+        log_weights[f"fitted, {objective}"] = in_parallel(
+            _held_out, [(at_boundary, objective, seed) for seed in SEEDS]
+        )
+
+    def sums(name, bound=M):
+        """Averaged over the ways of splitting writers into folds."""
+        weights = truncated(np.array(log_weights[name]), bound).mean(axis=0)
+        return estimators.by_writer(sample, weights, np.ones(len(sample)))
+
+    def cells(name, estimator):
+        both = np.vstack([sums(name), sums("reference")])
+        ratio = estimators.jackknife(
+            lambda t: estimator(Totals(*t[:5])) / estimator(Totals(*t[5:])), both
+        )
+        relative = (
+            f"{ratio.value:.2f} ({ratio.low:.2f} to {ratio.high:.2f})" if name != "reference" else 1
+        )
+        return f"{estimate(estimator, sums(name)).value:.3f}", relative
+
+    print(f"{len(sample):,} rows; logged reward {estimate(estimators.logged, sums('reference'))}\n")
+    table(
+        ["policy", "TIP, M = 10", "÷ reference", "self-normalised", "÷ reference", "mean weight"],
+        [
+            [
+                name,
+                *cells(name, estimators.plain),
+                *cells(name, estimators.self_normalised),
+                f"{estimate(estimators.mean_weight, sums(name)).value:.2f}",
+            ]
+            for name in log_weights
+        ],
+    )
+    return {
+        name: [estimate(estimators.plain, sums(name, bound)) for bound in BOUNDS[:-1]]
+        for name in log_weights
+    }
 
 
 def figure4(data):
-    """On the rows at a word boundary: footnote 4 pays almost nothing for the others."""
-    log, _ = import_paper_log(data.human, data.lexicon, "utf-8")
-    log = log.filter(np.isfinite(pc.list_element(log["log_propensities"], 0)) & (logs.column(log, "prefix") == ""))
-    sample = Sample(data.lexicon, log)
-    fold, everyone = sample.writer % FOLDS, np.ones(len(sample))
-    fixed = {"temperature 1": Policy(weights={"lm": 1.0}), "reference": REFERENCE}
-    log_weights = {name: phrase_log_weights(sample, policy, "phrase") for name, policy in fixed.items()}
-    for objective in ("paper", "default"):
-        fits = [fit_whole(sample, REFERENCE, OBJECTIVES[objective], fold != held) for held in range(FOLDS)]
-        log_weights[f"fitted, {objective}"] = np.choose(fold, [phrase_log_weights(sample, f, "phrase") for f in fits])
-        print(objective, REFERENCE.with_vector(np.mean([fit.vector for fit in fits], axis=0).round(1)).weights)
-
-    def over_reference(name, estimator):
-        sums = [estimators.by_writer(sample, truncated(log_weights[n], M), everyone) for n in (name, "reference")]
-        ratio = estimators.jackknife(
-            lambda t: estimator(estimators.Totals(*t[:5])) / estimator(estimators.Totals(*t[5:])), np.vstack(sums)
-        )
-        return f"{ratio.value:.2f} ({ratio.low:.2f} to {ratio.high:.2f})" if name != "reference" else "1"
-
-    results = {name: evaluate(sample, weights) for name, weights in log_weights.items()}
-    print(f"\n{len(sample):,} rows; logged reward {results['reference'].logged}\n")
-    table(
-        ["policy", "TIP, M = 10", "÷ reference", "mean weight", "self-normalised", "÷ reference"],
-        [
-            [name, (at := result.at(M)).tip, over_reference(name, estimators.plain), f"{at.mean_weight:.2f}", at.self_normalised, over_reference(name, estimators.self_normalised)]
-            for name, result in results.items()
-        ],
-    )
+    curves = _compare(data, at_boundary=False)
+    _compare(data, at_boundary=True)
 
     def draw(axes):
-        for name, result in results.items():
-            bounds, tips = zip(*((row.bound, row.tip) for row in result.estimates[:-1]), strict=True)
-            axes.semilogx(bounds, [tip.value for tip in tips], label=name)
-            axes.fill_between(bounds, [tip.low for tip in tips], [tip.high for tip in tips], alpha=0.1)
+        for name, tips in curves.items():
+            axes.semilogx(BOUNDS[:-1], [tip.value for tip in tips], label=name)
+            axes.fill_between(
+                BOUNDS[:-1], [tip.low for tip in tips], [tip.high for tip in tips], alpha=0.1
+            )
 
     figure("figure4", "M", "TIP: words accepted per suggestion", draw)
 

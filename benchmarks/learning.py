@@ -49,10 +49,15 @@ def _one_fit(data, kind, seed):
 
 
 def one_fit(data):
-    results = np.reshape(in_parallel(_one_fit, itertools.product(KINDS, SEEDS)), (len(KINDS), -1, 3))
+    results = np.reshape(
+        in_parallel(_one_fit, itertools.product(KINDS, SEEDS)), (len(KINDS), -1, 3)
+    )
     table(
         ["writer", "reference, words per bar", "`--objective paper`", "default"],
-        [[kind, f"{r[0, 0]:.2f}", mean(r[:, 1]), mean(r[:, 2])] for kind, r in zip(KINDS, results, strict=True)],
+        [
+            [kind, f"{r[0, 0]:.2f}", mean(r[:, 1]), mean(r[:, 2])]
+            for kind, r in zip(KINDS, results, strict=True)
+        ],
     )
 
 
@@ -62,7 +67,9 @@ def _rounds(data, kind, seed):
     base = truth(data, REFERENCE, writer)
     for _ in range(5):
         logs.append(serve(data, Sampler(lexicon, policy), writer, BARS, random))
-        verdict = fit_and_judge(Sample(lexicon, pa.concat_tables(logs)), policy, OBJECTIVES["default"])
+        verdict = fit_and_judge(
+            Sample(lexicon, pa.concat_tables(logs)), policy, OBJECTIVES["default"]
+        )
         policy = verdict.candidate if verdict.publish else policy
         gains.append(truth(data, policy, writer) / base)
     sampler, words = Sampler(lexicon, policy), lexicon.vocabulary.words
@@ -73,7 +80,9 @@ def _rounds(data, kind, seed):
 
 def _is_degenerate(words):
     pairs = list(itertools.pairwise(words))
-    return len(set(pairs)) < len(pairs) or any(a == b or not (is_word(a) or is_word(b)) for a, b in pairs)
+    return len(set(pairs)) < len(pairs) or any(
+        a == b or not (is_word(a) or is_word(b)) for a, b in pairs
+    )
 
 
 def rounds(data):
@@ -81,7 +90,10 @@ def rounds(data):
     results = np.reshape(in_parallel(_rounds, itertools.product(kinds, SEEDS)), (len(kinds), -1, 7))
     table(
         ["writer", *(f"round {n}" for n in range(1, 6)), "least exploration", "loops"],
-        [[kind, *map(mean, r.T[:5]), f"{r[:, 5].min():.2f}", int(r[:, 6].sum())] for kind, r in zip(kinds, results, strict=True)],
+        [
+            [kind, *map(mean, r.T[:5]), f"{r[:, 5].min():.2f}", int(r[:, 6].sum())]
+            for kind, r in zip(kinds, results, strict=True)
+        ],
     )
 
 
@@ -97,7 +109,9 @@ def ceiling(data):
         words = set(trie.word[nodes[np.argsort(-trie.log10_prob[nodes])[:width]]].tolist())
         if state != ROOT:
             words.update(word for _, _, word in likeliest(int(trie.suffix[state])))
-        return sorted(((*options.advance(lexicon.space, state, w), w) for w in words), reverse=True)[:width]
+        return sorted(
+            ((*options.advance(lexicon.space, state, w), w) for w in words), reverse=True
+        )[:width]
 
     @functools.cache
     def values(state, words_left):
@@ -107,11 +121,16 @@ def ceiling(data):
             for log_p, after, _ in likeliest(state)[: width if words_left > 3 else 4]
         )
 
-    states = (options.begin(lexicon.space, lexicon.limits(query).context)[0] for query in fresh(data))
+    states = (
+        options.begin(lexicon.space, lexicon.limits(query).context)[0] for query in fresh(data)
+    )
     best = np.mean([sum(values(state, 6)[-3:]) for state in states])
     writer = Writer(lexicon, "neutral")
     base, sharp = (truth(data, Policy(weights={"lm": lm}), writer) for lm in (2, 6))
-    table(["reference", "`lm` = 6", "best possible bars"], [[f"{base:.3f}", f"{sharp / base:.2f}x", f"{best / base:.2f}x"]])
+    table(
+        ["reference", "`lm` = 6", "best possible bars"],
+        [[f"{base:.3f}", f"{sharp / base:.2f}x", f"{best / base:.2f}x"]],
+    )
 
 
 NEARBY = Policy(weights={"lm": 2.15, "long_word": 0.25})
@@ -128,7 +147,9 @@ def _intervals(data, seed):
     for weighting in WEIGHTINGS:
         weights = truncated(phrase_log_weights(sample, NEARBY, weighting), M)
         sums = estimators.by_writer(sample, weights, np.ones(len(sample)))
-        intervals += [estimators.estimate(e, sums) for e in (estimators.plain, estimators.self_normalised)]
+        intervals += [
+            estimators.estimate(e, sums) for e in (estimators.plain, estimators.self_normalised)
+        ]
     return intervals
 
 
@@ -141,7 +162,11 @@ def coverage(data):
     table(
         ["weighting", "estimator", "bias", "intervals that cover the truth"],
         [
-            [*name, f"{np.mean([i.value for i in found]) / value - 1:+.1%}", f"{np.mean([i.low <= value <= i.high for i in found]):.1%}"]
+            [
+                *name,
+                f"{np.mean([i.value for i in found]) / value - 1:+.1%}",
+                f"{np.mean([i.low <= value <= i.high for i in found]):.1%}",
+            ]
             for name, found in zip(names, results, strict=True)
         ],
     )
@@ -150,20 +175,36 @@ def coverage(data):
 def _at_size(data, bars, seed):
     sampler, writer = _reference(data)
     sample = Sample(data.lexicon, serve(data, sampler, writer, bars, np.random.default_rng(seed)))
-    paper, default = (fit_whole(sample, REFERENCE, OBJECTIVES[name]) for name in ("paper", "default"))
+    paper, default = (
+        fit_whole(sample, REFERENCE, OBJECTIVES[name]) for name in ("paper", "default")
+    )
     estimate = evaluate(sample, phrase_log_weights(sample, paper, "phrase")).at(M).tip.value
     return truth(data, default, writer, 2000), truth(data, paper, writer, 2000), estimate
 
 
 def figure2(data):
     sizes = (100, 250, 500, 1000, 2000)
-    results = np.reshape(in_parallel(_at_size, itertools.product(sizes, SEEDS)), (len(sizes), -1, 3))
-    lines = (("default, true", "C0-"), ("Eq. 4, true", "C1-"), ("Eq. 4, TIP estimate on its own log", "C1:"))
+    results = np.reshape(
+        in_parallel(_at_size, itertools.product(sizes, SEEDS)), (len(sizes), -1, 3)
+    )
+    lines = (
+        ("default, true", "C0-"),
+        ("Eq. 4, true", "C1-"),
+        ("Eq. 4, TIP estimate on its own log", "C1:"),
+    )
 
     def draw(axes):
         for values, (label, style) in zip(results.transpose(2, 0, 1), lines, strict=True):
-            axes.errorbar(sizes, values.mean(1), values.std(1, ddof=1) / len(SEEDS) ** 0.5, fmt=style, label=label)
-        axes.axhline(truth(data, REFERENCE, _reference(data)[1]), color="gray", label="reference policy")
+            axes.errorbar(
+                sizes,
+                values.mean(1),
+                values.std(1, ddof=1) / len(SEEDS) ** 0.5,
+                fmt=style,
+                label=label,
+            )
+        axes.axhline(
+            truth(data, REFERENCE, _reference(data)[1]), color="gray", label="reference policy"
+        )
         axes.set_ylim(0)
 
     figure("figure2", "bars in the log", "words accepted per bar", draw)

@@ -30,10 +30,13 @@ COMPARED = (0.02, 0.06, 0.15)
 CONFIDENCE = TIMING_FEATURES.index("confidence")
 
 
-def scripts(data, seed, training, testing):
-    sampler, random = Sampler(data.lexicon, POLICY), np.random.default_rng(seed)
+def scripts(data, seed, training, testing, policy=POLICY):
+    sampler, random = Sampler(data.lexicon, policy), np.random.default_rng(seed)
     return [
-        [Script(sampler, text, seed) for text in protocol(lines[i] for i in random.choice(len(lines), count, replace=False))]
+        [
+            Script(sampler, text, seed)
+            for text in protocol(lines[i] for i in random.choice(len(lines), count, replace=False))
+        ]
         for lines, count in ((data.learning, training), (data.fresh, testing))
     ]
 
@@ -47,7 +50,11 @@ def measure(task, choose, tests):
             shown += min(LENGTHS[action], state.offer.lengths[state.slot])
     costs = np.concatenate([script.costs for script in tests])
     words = np.count_nonzero(costs)
-    return loss / words, 100 * (1 - (loss - task.attention_cost * shown) / costs.sum()), shown / words
+    return (
+        loss / words,
+        100 * (1 - (loss - task.attention_cost * shown) / costs.sum()),
+        shown / words,
+    )
 
 
 def _threshold(task, training):
@@ -56,7 +63,11 @@ def _threshold(task, training):
     def rule(least, action):
         return lambda state: action * (task.features(state)[CONFIDENCE] > least)
 
-    rules = [rule(task.attention_cost * x, action) for x in (0.25, 0.4, 0.6, 1, 1.6) for action in (1, 2, 3)]
+    rules = [
+        rule(task.attention_cost * x, action)
+        for x in (0.25, 0.4, 0.6, 1, 1.6)
+        for action in (1, 2, 3)
+    ]
     return min(rules, key=lambda choose: measure(task, choose, training[:60])[0])
 
 
@@ -77,6 +88,40 @@ def _losses(data, seed):
     return results
 
 
+def _against_first_words(data, name, cost, seed):
+    (training, tests), task = scripts(data, seed, 200, 80, PRESETS[name]), KeyboardTask(cost)
+    lols(
+        task,
+        in_batches(training),
+        learner := blank_learner(),
+        np.random.default_rng(seed),
+        beta=BETA,
+    )
+    return [measure(task, choose, tests)[:0:-1] for choose in (lambda _: 1, learner.chooser(task))]
+
+
+def equal_attention(data):
+    """At about the cost where it shows as many words as first words only."""
+    rows = []
+    for name, cost in (("reference", 0.055), ("keystrokes", 0.068)):
+        first, learned = np.transpose(
+            in_parallel(_against_first_words, [(name, cost, seed) for seed in SEEDS]), (1, 2, 0)
+        )
+        rows.append(
+            [f"`{name}`", cost, mean(first[0]), mean(learned[0]), mean(learned[1] - first[1])]
+        )
+    table(
+        [
+            "weights",
+            "cost",
+            "words shown, first words only",
+            "words shown, learned",
+            "more keystrokes saved, points",
+        ],
+        rows,
+    )
+
+
 def losses(data):
     runs = in_parallel(_losses, [(seed,) for seed in SEEDS])
     found = {key: np.array([run[key] for run in runs]) for key in runs[0]}
@@ -84,7 +129,11 @@ def losses(data):
     table(
         ["attention cost", *names, "threshold − learned"],
         [
-            [cost, *(mean(found[cost, name][:, 0]) for name in names), mean((found[cost, "threshold"] - found[cost, "learned"])[:, 0], 3)]
+            [
+                cost,
+                *(mean(found[cost, name][:, 0]) for name in names),
+                mean((found[cost, "threshold"] - found[cost, "learned"])[:, 0], 3),
+            ]
             for cost in COMPARED
         ],
     )
@@ -92,7 +141,10 @@ def losses(data):
     points = {f"learned, cost {cost}": found[cost, "learned"] for cost in COSTS} | fixed
     table(
         ["policy", "words shown per word", "keystrokes saved, %", "points over first words"],
-        [[name, mean(p[:, 2]), mean(p[:, 1]), mean(p[:, 1] - fixed["first words"][:, 1])] for name, p in points.items()],
+        [
+            [name, mean(p[:, 2]), mean(p[:, 1]), mean(p[:, 1] - fixed["first words"][:, 1])]
+            for name, p in points.items()
+        ],
     )
 
     def draw(axes):
@@ -131,7 +183,14 @@ def _grid(data, seed):
     for kind in REFERENCES.values():
         task = kind(0.06)
         for roll_in, beta in itertools.product(ROLL_INS, ROLL_OUTS.values()):
-            lols(task, in_batches(training), learner := blank_learner(), np.random.default_rng(seed), roll_in, beta)
+            lols(
+                task,
+                in_batches(training),
+                learner := blank_learner(),
+                np.random.default_rng(seed),
+                roll_in,
+                beta,
+            )
             results.append(measure(task, learner.chooser(task), tests)[0])
         dagger(task, in_batches(training), learner := blank_learner())
         results.append(measure(task, learner.chooser(task), tests)[0])
@@ -152,7 +211,9 @@ def _live(data, seed):
     with (
         tempfile.TemporaryDirectory() as name,
         embedded_redis((folder := Path(name)) / "redis") as redis,
-        local_server(data.model, redis.address, folder / "server.log", "--writer-rate", "0") as server,
+        local_server(
+            data.model, redis.address, folder / "server.log", "--writer-rate", "0"
+        ) as server,
     ):
         store = Store(redis.address)
         update_registry(store, lambda state: state.publishing(POLICY, {}))
@@ -178,9 +239,16 @@ def live(data):
     before, after, published = np.transpose(in_parallel(_live, [(seed,) for seed in SEEDS]))
     table(
         ["loss per character, from text", "after learning from outcomes", "gain", "published"],
-        [[mean(before, 3), mean(after, 3), mean(before - after, 3), f"{published.sum():.0f} of {len(SEEDS)}"]],
+        [
+            [
+                mean(before, 3),
+                mean(after, 3),
+                mean(before - after, 3),
+                f"{published.sum():.0f} of {len(SEEDS)}",
+            ]
+        ],
     )
 
 
 if __name__ == "__main__":
-    main(losses, grid, live)
+    main(losses, equal_attention, grid, live)

@@ -16,11 +16,19 @@ if TYPE_CHECKING:
     from phrasebar.trainer.reading import Window
     from phrasebar.trainer.sample import Sample
 
-Objective = Annotated[Literal["default", "paper"], Option(help="Doubly robust TIP, or the paper's Eq. 4.")]
-Reward = Annotated[Literal["words", "keystrokes", "letters"], Option(help="What an accepted word is worth.")]
-Settle = Annotated[float, Option(min=0, metavar="SECONDS", help="Younger tickets wait for the next run.")]
+Objective = Annotated[
+    Literal["default", "paper"], Option(help="Doubly robust TIP, or the paper's Eq. 4.")
+]
+Reward = Annotated[
+    Literal["words", "keystrokes", "letters"], Option(help="What an accepted word is worth.")
+]
+Settle = Annotated[
+    float, Option(min=0, metavar="SECONDS", help="Younger tickets wait for the next run.")
+]
 Span = Annotated[str, Option("--window", metavar="DURATION", help="Use tickets at most this old.")]
-AnySpan = Annotated[str | None, Option("--window", metavar="DURATION", help="Use tickets at most this old.")]
+AnySpan = Annotated[
+    str | None, Option("--window", metavar="DURATION", help="Use tickets at most this old.")
+]
 MaxBars = Annotated[int, Option(min=1000, help="Above this many bars, use a random sample.")]
 Every = Annotated[str | None, Option(metavar="DURATION", help="Stay up, and run this often.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Decide, but publish nothing.")]
@@ -63,9 +71,15 @@ def train_timing(
     model: shared.Model,
     archive: shared.ArchiveFolder,
     redis: shared.Redis = shared.REDIS,
-    text: Annotated[Path | None, Option(help="Learn from this held-out text, instead of from outcomes.")] = None,
-    attention_cost: Annotated[float, Option(min=0, max=10, help="With --text: keystrokes per word shown.")] = 0.05,
-    exploration: Annotated[float, Option(min=0, max=1, help="With --text: the share of bars that try a random length.")] = 0.1,
+    text: Annotated[
+        Path | None, Option(help="Learn from this held-out text, instead of from outcomes.")
+    ] = None,
+    attention_cost: Annotated[
+        float, Option(min=0, max=10, help="With --text: keystrokes per word shown.")
+    ] = 0.05,
+    exploration: Annotated[
+        float, Option(min=0, max=1, help="With --text: the share of bars that try a random length.")
+    ] = 0.1,
     kind: shared.Format = None,
     column: shared.Column = None,
     encoding: shared.Encoding = "utf-8",
@@ -127,7 +141,9 @@ def evaluate(
     log: Log,
     model: shared.Model,
     policy: PolicyName = "reference",
-    weighting: Annotated[Literal["phrase", "joint", "bar"], Option(help="Which words' ratios make a weight.")] = "joint",
+    weighting: Annotated[
+        Literal["phrase", "joint", "bar"], Option(help="Which words' ratios make a weight.")
+    ] = "joint",
     reward: Reward = "words",
     window: AnySpan = None,
     max_bars: MaxBars = MAX_BARS,
@@ -142,14 +158,34 @@ def evaluate(
 
     candidate = load_policy(policy)
     sample, bars = _read_sample(log, model, reward, window, max_bars, candidate.timing)
-    result = evaluation.evaluate(sample, evaluation.phrase_log_weights(sample, candidate, weighting))
+    result = evaluation.evaluate(
+        sample, evaluation.phrase_log_weights(sample, candidate, weighting)
+    )
     if as_json:
         show(vars(result) | {"policy": candidate.version, "bars_in_log": bars}, as_json)
         return
-    print(f"{result.bars:,} of {bars:,} bars, {result.writers:,} writers. Logged reward: {result.logged}\n")
-    header = ("M", "TIP", "self-normalised", "mean weight", "effective size", "truncated", "Lemma 1")
+    print(
+        f"{result.bars:,} of {bars:,} bars, {result.writers:,} writers. Logged reward: {result.logged}\n"
+    )
+    header = (
+        "M",
+        "TIP",
+        "self-normalised",
+        "mean weight",
+        "effective size",
+        "truncated",
+        "Lemma 1",
+    )
     rows = [
-        (f"{r.bound:g}".replace("inf", "plain"), r.tip, r.self_normalised, r.mean_weight, round(r.effective_size), f"{r.share_truncated:.1%}", f"± {r.lemma_one_margin:.2f}")
+        (
+            f"{r.bound:g}".replace("inf", "plain"),
+            r.tip,
+            r.self_normalised,
+            r.mean_weight,
+            round(r.effective_size),
+            f"{r.share_truncated:.1%}",
+            f"± {r.lemma_one_margin:.2f}",
+        )
         for r in result.estimates
     ]
     print_table([header, *rows])
@@ -178,7 +214,9 @@ def import_log(
     show(account, as_json)
 
 
-def export(log: Log, output: shared.Output, window: AnySpan = None, as_json: shared.Json = False) -> None:
+def export(
+    log: Log, output: shared.Output, window: AnySpan = None, as_json: shared.Json = False
+) -> None:
     """Write each ticket once, at its last revision, as .parquet, .csv or .jsonl.
 
     Example: phrasebar log export archive -o bars.csv
@@ -217,5 +255,10 @@ def _read_sample(
     return Sample(shared.open_lexicon(model), table, REWARDS[reward], timing), bars
 
 
-COMMANDS: dict[str, Callable[..., None]] = {"train": train, "train-timing": train_timing, "fit": fit, "evaluate": evaluate}
+COMMANDS: dict[str, Callable[..., None]] = {
+    "train": train,
+    "train-timing": train_timing,
+    "fit": fit,
+    "evaluate": evaluate,
+}
 LOG_COMMANDS: dict[str, Callable[..., None]] = {"import": import_log, "export": export}

@@ -42,13 +42,22 @@ class Result:
 def keystrokes(text: Path | None) -> list[SuggestRequest]:
     lines = Corpus([text]) if text else _SENTENCES
     typed = (line[max(end - 1000, 0) : end] for line in lines for end in range(len(line)))
-    requests = [SuggestRequest(text_before_cursor=t) for t in itertools.islice(typed, _MOST_REQUESTS)]
+    requests = [
+        SuggestRequest(text_before_cursor=t) for t in itertools.islice(typed, _MOST_REQUESTS)
+    ]
     if not requests:
         raise CorpusError("the text is empty")
     return requests
 
 
-def run(server: str, requests: Sequence[SuggestRequest], rate: float, seconds: float, streams: int, **settings: Any) -> Result:
+def run(
+    server: str,
+    requests: Sequence[SuggestRequest],
+    rate: float,
+    seconds: float,
+    streams: int,
+    **settings: Any,
+) -> Result:
     gc.freeze()
     return uvloop.run(_Load(requests).run(server, rate, seconds, streams, settings))
 
@@ -60,9 +69,14 @@ class _Load:
         self._answers: list[float] = []
         self._refusals: list[float] = []
 
-    async def run(self, server: str, rate: float, seconds: float, streams: int, settings: dict[str, Any]) -> Result:
+    async def run(
+        self, server: str, rate: float, seconds: float, streams: int, settings: dict[str, Any]
+    ) -> Result:
         async with contextlib.AsyncExitStack() as stack:
-            clients = [await stack.enter_async_context(AsyncClient(server, writer_id="", **settings)) for _ in range(_CONNECTIONS)]
+            clients = [
+                await stack.enter_async_context(AsyncClient(server, writer_id="", **settings))
+                for _ in range(_CONNECTIONS)
+            ]
             await asyncio.gather(*(client.suggest("") for client in clients))
             group = await stack.enter_async_context(asyncio.TaskGroup())
             lanes: list[asyncio.Queue[float | None]] = [asyncio.Queue() for _ in range(streams)]
@@ -90,7 +104,9 @@ class _Load:
 
     async def _call(self, client: AsyncClient, due: float) -> None:
         try:
-            await client.stub.Suggest(next(self._requests), timeout=client.deadline, metadata=client.metadata)
+            await client.stub.Suggest(
+                next(self._requests), timeout=client.deadline, metadata=client.metadata
+            )
             self._note("OK", due)
         except grpc.RpcError as error:
             self._note(error.code().name, due)
@@ -108,7 +124,11 @@ class _Load:
                     result = "RESOURCE_EXHAUSTED" if (await call.read()).shed else "OK"
             except (grpc.RpcError, TimeoutError, asyncio.InvalidStateError) as error:
                 call.cancel()
-                result = "DEADLINE_EXCEEDED" if isinstance(error, TimeoutError) else (await call.code()).name
+                result = (
+                    "DEADLINE_EXCEEDED"
+                    if isinstance(error, TimeoutError)
+                    else (await call.code()).name
+                )
                 call = client.open_stream()
             for keystroke in waiting:
                 self._note(result, keystroke)
@@ -124,4 +144,8 @@ class _Load:
 def _percentiles(seconds: list[float]) -> dict[str, float]:
     ordered = sorted(seconds)
     shares = {"p50": 0.5, "p90": 0.9, "p99": 0.99, "max": 1.0}
-    return {name: 1000 * ordered[round(share * (len(ordered) - 1))] for name, share in shares.items() if ordered}
+    return {
+        name: 1000 * ordered[round(share * (len(ordered) - 1))]
+        for name, share in shares.items()
+        if ordered
+    }

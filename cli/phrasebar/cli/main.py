@@ -15,7 +15,9 @@ EXIT_TRY_AGAIN = 75  # EX_TEMPFAIL
 
 
 def _group(description: str) -> typer.Typer:
-    return typer.Typer(help=description, rich_markup_mode=None, add_completion=False, no_args_is_help=True)
+    return typer.Typer(
+        help=description, rich_markup_mode=None, add_completion=False, no_args_is_help=True
+    )
 
 
 def build_command() -> Any:
@@ -25,9 +27,18 @@ def build_command() -> Any:
         "Example: phrasebar demo"
     )
     groups = {
-        "model": ("Build and inspect models.\n\nExample: phrasebar model info my.model", models.COMMANDS),
-        "policy": ("List, publish and roll back policies.\n\nExample: phrasebar policy list", policies.COMMANDS),
-        "log": ("Import and export logs.\n\nExample: phrasebar log export archive -o log.csv", learning.LOG_COMMANDS),
+        "model": (
+            "Build and inspect models.\n\nExample: phrasebar model info my.model",
+            models.COMMANDS,
+        ),
+        "policy": (
+            "List, publish and roll back policies.\n\nExample: phrasebar policy list",
+            policies.COMMANDS,
+        ),
+        "log": (
+            "Import and export logs.\n\nExample: phrasebar log export archive -o log.csv",
+            learning.LOG_COMMANDS,
+        ),
     }
     for name, command in (trying.COMMANDS | running.COMMANDS | learning.COMMANDS).items():
         app.command(name)(command)

@@ -14,12 +14,18 @@ from phrasebar.errors import ConfigError
 if TYPE_CHECKING:
     from phrasebar.ngram.model import Model
 
-Blocklist = Annotated[Path | None, Option(help="Words never to offer, instead of the default list.")]
-Tokenized = Annotated[bool, Option("--tokenized", help="One sequence per line, split at spaces, unchanged.")]
+Blocklist = Annotated[
+    Path | None, Option(help="Words never to offer, instead of the default list.")
+]
+Tokenized = Annotated[
+    bool, Option("--tokenized", help="One sequence per line, split at spaces, unchanged.")
+]
 
 
 def build(
-    corpus: Annotated[list[Path], Argument(help="Files (maybe gzipped), folders, or - for standard input.")],
+    corpus: Annotated[
+        list[Path], Argument(help="Files (maybe gzipped), folders, or - for standard input.")
+    ],
     output: shared.Output,
     order: Annotated[int, Option(help="The longest n-gram.")] = 5,
     prune: Annotated[str, Option(help="Drop n-grams seen at most this often, by order.")] = "0,0,1",
@@ -42,12 +48,16 @@ def build(
     except ValueError:
         raise ConfigError("--prune takes whole numbers, such as 0,0,1") from None
     _check_output(output, corpus)
-    with shared.open_corpus(corpus, format=kind, column=column, encoding=encoding, tokenized=tokenized) as lines:
+    with shared.open_corpus(
+        corpus, format=kind, column=column, encoding=encoding, tokenized=tokenized
+    ) as lines:
         model = build_model(lines, output, order, thresholds, tokenized, read_blocklist(blocklist))
     show(_describe(model, output), as_json)
 
 
-def import_(arpa: Path, output: shared.Output, blocklist: Blocklist = None, as_json: shared.Json = False) -> None:
+def import_(
+    arpa: Path, output: shared.Output, blocklist: Blocklist = None, as_json: shared.Json = False
+) -> None:
     """Convert an ARPA file, and check the result against KenLM.
 
     Example: phrasebar model import lm.arpa.gz -o my.model
@@ -76,7 +86,9 @@ def export(model: Path, output: shared.Output) -> None:
 def evaluate(
     model: Path,
     text: Path,
-    policy: Annotated[str, Option(help="A policy file or preset, for keystrokes saved.")] = "keystrokes",
+    policy: Annotated[
+        str, Option(help="A policy file or preset, for keystrokes saved.")
+    ] = "keystrokes",
     lines: Annotated[int, Option(min=1, help="How many lines to retype.")] = 500,
     tokenized: Tokenized = False,
     kind: shared.Format = None,
@@ -95,11 +107,18 @@ def evaluate(
     from phrasebar.policy.sampler import Sampler
     from phrasebar.trainer.typist import measure_savings
 
-    sampler, random = Sampler(shared.open_lexicon(model), load_policy(policy)), np.random.default_rng(0)
-    with shared.open_corpus([text], format=kind, column=column, encoding=encoding, tokenized=tokenized) as corpus:
+    sampler, random = (
+        Sampler(shared.open_lexicon(model), load_policy(policy)),
+        np.random.default_rng(0),
+    )
+    with shared.open_corpus(
+        [text], format=kind, column=column, encoding=encoding, tokenized=tokenized
+    ) as corpus:
         rest = iter(corpus)
         first = list(itertools.islice(rest, lines))
-        perplexity = measure_perplexity(sampler.lexicon.model, itertools.chain(first, rest), tokenized)
+        perplexity = measure_perplexity(
+            sampler.lexicon.model, itertools.chain(first, rest), tokenized
+        )
     taps, gestures = (measure_savings(sampler, first, random, words) for words in (1, 6))
     savings = {
         "words_retyped": taps.words,
@@ -122,7 +141,9 @@ def info(model: Path, as_json: shared.Json = False) -> None:
 
 def blocklist(
     model: Path,
-    words: Annotated[Path | None, Option("--set", help="Replace the list with this file's words.")] = None,
+    words: Annotated[
+        Path | None, Option("--set", help="Replace the list with this file's words.")
+    ] = None,
     as_json: shared.Json = False,
 ) -> None:
     """Print or replace the words that a model never offers.
@@ -135,7 +156,9 @@ def blocklist(
     loaded = load_model(model)
     old = loaded.vocabulary
     if words:
-        save_model(model, loaded.trie, old.words, old.forms, old.tags, read_blocklist(words), old.spaced)
+        save_model(
+            model, loaded.trie, old.words, old.forms, old.tags, read_blocklist(words), old.spaced
+        )
         info(model, as_json)
     elif as_json:
         show(sorted(old.blocklist), as_json)

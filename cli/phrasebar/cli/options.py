@@ -20,20 +20,33 @@ SERVER = "127.0.0.1:50051"
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Output = Annotated[Path, Option("--output", "-o", help="The file to write.")]
 Model = Annotated[Path, Option(help="A file from `model build` or `model import`.")]
-Redis = Annotated[str, Option(metavar="URL", help="redis://, rediss://, redis+cluster:// or redis+sentinel://.")]
+Redis = Annotated[
+    str, Option(metavar="URL", help="redis://, rediss://, redis+cluster:// or redis+sentinel://.")
+]
 ArchiveFolder = Annotated[Path, Option(metavar="DIR", help="The folder that events are kept in.")]
-KeyFile = Annotated[Path | None, Option(help="Keys that sign tickets, newest first. Default: a private local one.")]
-Canary = Annotated[float | None, Option(min=0.001, max=0.999, help="Give it to this share of writers first.")]
+KeyFile = Annotated[
+    Path | None, Option(help="Keys that sign tickets, newest first. Default: a private local one.")
+]
+Canary = Annotated[
+    float | None, Option(min=0.001, max=0.999, help="Give it to this share of writers first.")
+]
 
-Format = Annotated[Literal["text", "csv", "jsonl"] | None, Option("--format", help="Default: from each file's suffix.")]
-Column = Annotated[str | None, Option(help='The CSV column or JSON key with the text. Default: "text".')]
+Format = Annotated[
+    Literal["text", "csv", "jsonl"] | None,
+    Option("--format", help="Default: from each file's suffix."),
+]
+Column = Annotated[
+    str | None, Option(help='The CSV column or JSON key with the text. Default: "text".')
+]
 Encoding = Annotated[str, Option(help="Of the input.")]
 
 Server = Annotated[str, Option(metavar="HOST:PORT", help="A running `phrasebar serve`.")]
 Token = Annotated[str | None, Option(help="An API token. Prefer PHRASEBAR_TOKEN.")]
 Tls = Annotated[bool, Option("--tls", help="Connect with TLS, trusting the public authorities.")]
 ServerCa = Annotated[Path | None, Option(help="Connect with TLS, trusting this PEM file.")]
-ClientCert = Annotated[Path | None, Option(help="A PEM file with a certificate and its key, for mutual TLS.")]
+ClientCert = Annotated[
+    Path | None, Option(help="A PEM file with a certificate and its key, for mutual TLS.")
+]
 
 
 def open_lexicon(model: Path) -> "Lexicon":
@@ -51,7 +64,9 @@ def open_corpus(paths: Sequence[Path], **settings: Any) -> Iterator["Corpus"]:
 
     from phrasebar.text.corpus import Corpus
 
-    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as progress:
+    with Progress(
+        console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
+    ) as progress:
         task = progress.add_task("reading", total=None)
 
         def opener(path: Path) -> IO[bytes]:
@@ -70,7 +85,9 @@ def client_settings(
     """Keyword arguments for a client. Inside the block, its errors are the command's."""
     from phrasebar import client
 
-    secure = client.Tls(server_ca, client_cert, client_cert) if tls or server_ca or client_cert else None
+    secure = (
+        client.Tls(server_ca, client_cert, client_cert) if tls or server_ca or client_cert else None
+    )
     try:
         yield {"token": token, "tls": secure, "deadline": 5.0}
     except client.ClientError as error:

@@ -20,7 +20,9 @@ class _Formatter(logging.Formatter):
         if sys.stderr.isatty():
             return "  ".join([record.getMessage(), *(f"{k}={v}" for k, v in fields.items())])
         when = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
-        return json.dumps({"time": when, "level": record.levelname.lower(), "event": record.getMessage()} | fields)
+        return json.dumps(
+            {"time": when, "level": record.levelname.lower(), "event": record.getMessage()} | fields
+        )
 
 
 def configure_logging() -> None:

@@ -23,7 +23,13 @@ def list_(redis: shared.Redis = shared.REDIS, as_json: shared.Json = False) -> N
         return
     roles = {state.live: "live"} | ({state.canary.version: "canary"} if state.canary else {})
     rows = [
-        (r.version, roles.get(r.version, "") if r is state.record(r.version) else "", r.parent or "", when(r.published_at), r.evidence.get("source", ""))
+        (
+            r.version,
+            roles.get(r.version, "") if r is state.record(r.version) else "",
+            r.parent or "",
+            when(r.published_at),
+            r.evidence.get("source", ""),
+        )
         for r in state.records
     ]
     print_table([("version", "", "parent", "published", "by"), *rows])
@@ -32,7 +38,9 @@ def list_(redis: shared.Redis = shared.REDIS, as_json: shared.Json = False) -> N
 
 
 def show_(
-    version: Annotated[str | None, Argument(help="Or its first characters. Default: the live one.")] = None,
+    version: Annotated[
+        str | None, Argument(help="Or its first characters. Default: the live one.")
+    ] = None,
     redis: shared.Redis = shared.REDIS,
     as_json: shared.Json = False,
 ) -> None:
@@ -66,7 +74,9 @@ def publish(
 
 
 def rollback(
-    version: Annotated[str | None, Argument(help="Default: end the canary, or else the live one's parent.")] = None,
+    version: Annotated[
+        str | None, Argument(help="Default: end the canary, or else the live one's parent.")
+    ] = None,
     redis: shared.Redis = shared.REDIS,
     as_json: shared.Json = False,
 ) -> None:

@@ -38,8 +38,18 @@ def redis_binary() -> str:
 
 def redis_command(folder: Path, port: int) -> list[str]:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    settings = {"bind": "127.0.0.1", "port": port, "dir": folder, "appendonly": "yes", "appendfsync": "always", "save": ""}
-    return [redis_binary(), *(str(part) for name, value in settings.items() for part in (f"--{name}", value))]
+    settings = {
+        "bind": "127.0.0.1",
+        "port": port,
+        "dir": folder,
+        "appendonly": "yes",
+        "appendfsync": "always",
+        "save": "",
+    }
+    return [
+        redis_binary(),
+        *(str(part) for name, value in settings.items() for part in (f"--{name}", value)),
+    ]
 
 
 @contextlib.contextmanager
@@ -74,7 +84,9 @@ def child(command: Sequence[str], log: Path) -> Iterator["subprocess.Popen[bytes
             process.wait()
 
 
-def wait_for_line(process: "subprocess.Popen[bytes]", log: Path, wanted: Callable[[str], bool]) -> str:
+def wait_for_line(
+    process: "subprocess.Popen[bytes]", log: Path, wanted: Callable[[str], bool]
+) -> str:
     give_up = time.monotonic() + _START_SECONDS
     while True:
         ended = process.poll() is not None
@@ -82,5 +94,7 @@ def wait_for_line(process: "subprocess.Popen[bytes]", log: Path, wanted: Callabl
         if found := next(filter(wanted, lines), None):
             return found
         if ended or time.monotonic() > give_up:
-            raise PhrasebarError(f"{log.stem} did not start: {lines[-1] if lines else 'it printed nothing'}")
+            raise PhrasebarError(
+                f"{log.stem} did not start: {lines[-1] if lines else 'it printed nothing'}"
+            )
         time.sleep(0.02)

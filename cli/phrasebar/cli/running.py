@@ -19,17 +19,28 @@ def serve(
     redis: shared.Redis = shared.REDIS,
     listen: Annotated[str, Option(metavar="HOST:PORT", help="For gRPC.")] = shared.SERVER,
     metrics: Annotated[str, Option(metavar="HOST:PORT", help="For Prometheus.")] = "127.0.0.1:9464",
-    health: Annotated[str | None, Option(metavar="HOST:PORT", help="An extra port for gRPC health checks, without TLS.")] = None,
+    health: Annotated[
+        str | None,
+        Option(metavar="HOST:PORT", help="An extra port for gRPC health checks, without TLS."),
+    ] = None,
     workers: Annotated[int, Option(min=0, help="Processes; 0 means one per core.")] = 1,
     key_file: shared.KeyFile = None,
     token_file: Annotated[Path | None, Option(help="API tokens, one per line.")] = None,
     tls_cert: Annotated[Path | None, Option(help="The server's PEM certificate chain.")] = None,
     tls_key: Annotated[Path | None, Option(help="Its private key.")] = None,
-    client_ca: Annotated[Path | None, Option(help="Require client certificates from this authority.")] = None,
-    insecure: Annotated[bool, Option("--insecure", help="Allow a public address without TLS and authentication.")] = False,
-    log_share: Annotated[float, Option(min=0, max=1, help="The share of bars that get a ticket.")] = 1.0,
+    client_ca: Annotated[
+        Path | None, Option(help="Require client certificates from this authority.")
+    ] = None,
+    insecure: Annotated[
+        bool, Option("--insecure", help="Allow a public address without TLS and authentication.")
+    ] = False,
+    log_share: Annotated[
+        float, Option(min=0, max=1, help="The share of bars that get a ticket.")
+    ] = 1.0,
     ticket_hours: Annotated[float, Option(min=0, help="How long a ticket can be reported.")] = 24.0,
-    writer_rate: Annotated[float, Option(min=0, help="Requests a second per writer; 0 for no limit.")] = 100.0,
+    writer_rate: Annotated[
+        float, Option(min=0, help="Requests a second per writer; 0 for no limit.")
+    ] = 100.0,
     max_streams: Annotated[int, Option(min=1, help="Open streams per process.")] = 10_000,
 ) -> None:
     """Serve suggestions over gRPC until SIGTERM.
@@ -48,7 +59,9 @@ def archive(
     archive: shared.ArchiveFolder,
     redis: shared.Redis = shared.REDIS,
     follow: Annotated[bool, Option("--follow", help="Keep going until SIGTERM.")] = False,
-    retention_days: Annotated[int | None, Option(min=1, help="Remembered by the archive. At first, 30.")] = None,
+    retention_days: Annotated[
+        int | None, Option(min=1, help="Remembered by the archive. At first, 30.")
+    ] = None,
     as_json: shared.Json = False,
 ) -> None:
     """Move events from Redis to the Parquet archive.
@@ -83,7 +96,14 @@ def erase(
 
     if not (archive / "archive.json").exists():
         raise ConfigError(f"{archive} is not an archive: `phrasebar archive` makes one")
-    show({"erased": Archive(archive).erase(Store(redis), Keyring.load(key_file).all_hashes(writer_id))}, as_json)
+    show(
+        {
+            "erased": Archive(archive).erase(
+                Store(redis), Keyring.load(key_file).all_hashes(writer_id)
+            )
+        },
+        as_json,
+    )
 
 
 def status(redis: shared.Redis = shared.REDIS, as_json: shared.Json = False) -> None:
@@ -98,7 +118,9 @@ def status(redis: shared.Redis = shared.REDIS, as_json: shared.Json = False) -> 
 
     store = Store(redis)
     jobs = {
-        name: job.model_dump() if as_json else f"{when(job.finished_at)}  {job.decision}  {job.reason}"
+        name: job.model_dump()
+        if as_json
+        else f"{when(job.finished_at)}  {job.decision}  {job.reason}"
         for name, job in sorted(read_jobs(store).items())
     }
     acceptance = {
@@ -131,10 +153,16 @@ def redis(
 
 def bench(
     server: shared.Server = shared.SERVER,
-    rate: Annotated[float, Option(min=1, help="Requests a second, whatever the server does.")] = 500,
+    rate: Annotated[
+        float, Option(min=1, help="Requests a second, whatever the server does.")
+    ] = 500,
     seconds: Annotated[float, Option(min=0.1, max=3600, help="For how long.")] = 10,
-    streams: Annotated[int, Option(min=0, help="Text fields to spread them over; 0 for unary calls.")] = 50,
-    text: Annotated[Path | None, Option(help="Text to type. Default: a few built-in sentences.")] = None,
+    streams: Annotated[
+        int, Option(min=0, help="Text fields to spread them over; 0 for unary calls.")
+    ] = 50,
+    text: Annotated[
+        Path | None, Option(help="Text to type. Default: a few built-in sentences.")
+    ] = None,
     token: shared.Token = None,
     tls: shared.Tls = False,
     server_ca: shared.ServerCa = None,

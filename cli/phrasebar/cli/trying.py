@@ -17,7 +17,9 @@ def demo(
     corpus: Annotated[Path | None, Option(help="Your own text, instead of film reviews.")] = None,
     column: shared.Column = None,
     encoding: shared.Encoding = "utf-8",
-    keyboard: Annotated[bool, Option("--keyboard", help="Go straight to the web keyboard.")] = False,
+    keyboard: Annotated[
+        bool, Option("--keyboard", help="Go straight to the web keyboard.")
+    ] = False,
 ) -> None:
     """Run the whole loop on this machine: suggest, learn from simulated writers, and swap.
 
@@ -29,7 +31,9 @@ def demo(
 
 
 def suggest(
-    text: Annotated[str, Argument(help="The text before the cursor. End it with a space for the next word.")],
+    text: Annotated[
+        str, Argument(help="The text before the cursor. End it with a space for the next word.")
+    ],
     server: shared.Server = shared.SERVER,
     after: Annotated[str, Option(help="The text after the cursor.")] = "",
     count: Annotated[int, Option(min=1, max=1000, help="Phrases.")] = 3,
@@ -48,19 +52,35 @@ def suggest(
 
     from phrasebar.client import Client
 
-    with shared.client_settings(token, tls, server_ca, client_cert) as settings, Client(server, **settings) as client:
+    with (
+        shared.client_settings(token, tls, server_ca, client_cert) as settings,
+        Client(server, **settings) as client,
+    ):
         response = client.suggest(text, text_after_cursor=after, count=count, max_words=max_words)
     if as_json:
-        show(MessageToDict(response, always_print_fields_with_no_presence=True, preserving_proto_field_name=True), as_json)
+        show(
+            MessageToDict(
+                response,
+                always_print_fields_with_no_presence=True,
+                preserving_proto_field_name=True,
+            ),
+            as_json,
+        )
         return
-    rows = [("".join(s.insertions).strip(), f"{s.log_propensity:.2f}") for s in response.suggestions]
-    print_table([(f"policy {response.policy_version}", "ln p"), *rows] if rows else [("no suggestions",)])
+    rows = [
+        ("".join(s.insertions).strip(), f"{s.log_propensity:.2f}") for s in response.suggestions
+    ]
+    print_table(
+        [(f"policy {response.policy_version}", "ln p"), *rows] if rows else [("no suggestions",)]
+    )
 
 
 def keyboard(
     server: shared.Server = shared.SERVER,
     web_port: Annotated[int, Option(min=0, max=65535, help="For the page, on 127.0.0.1.")] = 8080,
-    swap_redis: Annotated[str | None, Option(metavar="URL", help="Let the page publish presets to this Redis.")] = None,
+    swap_redis: Annotated[
+        str | None, Option(metavar="URL", help="Let the page publish presets to this Redis.")
+    ] = None,
     token: shared.Token = None,
     tls: shared.Tls = False,
     server_ca: shared.ServerCa = None,
@@ -80,11 +100,18 @@ def simulate(
     text: Annotated[Path, Argument(help="Text that the model has not seen.")],
     model: shared.Model,
     writer: Annotated[Kind, Option(help="The kind of simulated writer.")] = "long-words",
-    bars: Annotated[int, Option(min=1, help="How many bars to answer; a typist finishes the line.")] = 2000,
+    bars: Annotated[
+        int, Option(min=1, help="How many bars to answer; a typist finishes the line.")
+    ] = 2000,
     writers: Annotated[int, Option(min=1, help="How many writer ids to share them among.")] = 50,
-    server: Annotated[str | None, Option(metavar="HOST:PORT", help="Type against this server, which will learn from it.")] = None,
+    server: Annotated[
+        str | None,
+        Option(metavar="HOST:PORT", help="Type against this server, which will learn from it."),
+    ] = None,
     policy: Annotated[str, Option(help="Without --server: a policy file or preset.")] = "reference",
-    output: Annotated[Path | None, Option("--output", "-o", help="Without --server: write the log here.")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Without --server: write the log here.")
+    ] = None,
     seed: Annotated[int, Option(min=0, help="For the contexts and the writers' choices.")] = 0,
     token: shared.Token = None,
     tls: shared.Tls = False,
@@ -114,4 +141,9 @@ def simulate(
     show(vars(tally) | {"words_per_bar": tally.words_per_bar}, as_json)
 
 
-COMMANDS: dict[str, Callable[..., None]] = {"demo": demo, "suggest": suggest, "keyboard": keyboard, "simulate": simulate}
+COMMANDS: dict[str, Callable[..., None]] = {
+    "demo": demo,
+    "suggest": suggest,
+    "keyboard": keyboard,
+    "simulate": simulate,
+}

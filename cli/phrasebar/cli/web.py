@@ -23,7 +23,9 @@ def run_keyboard(
     """Serve until interrupted. `policies` can be swapped in, besides the presets."""
 
     async def serve() -> None:
-        async with Bridge(server, _swaps(redis, policies or {}) if redis else {}, settings).listen(port) as url:
+        async with Bridge(server, _swaps(redis, policies or {}) if redis else {}, settings).listen(
+            port
+        ) as url:
             print(f"The keyboard is at {url} (Ctrl-C stops it)", flush=True)
             on_ready(url)
             await asyncio.Event().wait()
@@ -42,7 +44,9 @@ def _swaps(redis: str, policies: Mapping[str, "Policy"]) -> dict[str, Callable[[
 
     def publish(policy: "Policy") -> str:
         try:
-            live = update_registry(store, lambda state: state.publishing(policy, {"source": "keyboard"})).live
+            live = update_registry(
+                store, lambda state: state.publishing(policy, {"source": "keyboard"})
+            ).live
         except PhrasebarError as error:
             return str(error)
         return f"Published {live}. Keep typing to see it arrive."

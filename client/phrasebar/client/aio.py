@@ -50,7 +50,9 @@ class AsyncClient(Connection):
     async def report(self, outcomes: Sequence[api.Outcome]) -> Sequence[int]:
         request, timeout = api.ReportOutcomesRequest(outcomes=outcomes), connection.REPORT_SECONDS
         try:
-            response = await self.stub.ReportOutcomes(request, timeout=timeout, metadata=self.metadata)
+            response = await self.stub.ReportOutcomes(
+                request, timeout=timeout, metadata=self.metadata
+            )
         except grpc.RpcError as error:
             raise ClientError(self.address, error) from error
         return response.statuses

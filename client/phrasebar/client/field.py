@@ -98,7 +98,9 @@ class TextField:
                 self._undo(self._undos.pop())
             elif self.cursor:
                 recent = self.text[max(self.cursor - 32, 0) : self.cursor]
-                self._replace(self.cursor - len(_GRAPHEME.findall(recent)[-1]), self.cursor, "", _TYPED)
+                self._replace(
+                    self.cursor - len(_GRAPHEME.findall(recent)[-1]), self.cursor, "", _TYPED
+                )
                 self._restart()
 
     def set_text(self, text: str, cursor: int | None = None) -> None:
@@ -110,7 +112,10 @@ class TextField:
             if (text, cursor) == (self.text, self.cursor):
                 return
             typed = text[self.cursor : cursor]
-            if len(typed) == 1 and text == self.text[: self.cursor] + typed + self.text[self.cursor :]:
+            if (
+                len(typed) == 1
+                and text == self.text[: self.cursor] + typed + self.text[self.cursor :]
+            ):
                 self._replace(self.cursor, self.cursor, typed, _TYPED)
                 self._note_typing(typed)
                 return
@@ -129,7 +134,9 @@ class TextField:
                 return False
             suggestion, first = offer.suggestion, offer.taken == 0
             taken = min(offer.taken + words, len(suggestion.words))
-            before, after = (suggestion.delete_before, suggestion.delete_after) if first else ("", "")
+            before, after = (
+                (suggestion.delete_before, suggestion.delete_after) if first else ("", "")
+            )
             start = self.cursor - len(before)
             self._undos.append(_Undo(start, before, after, offer, self._finished))
             inserted = "".join(suggestion.insertions[offer.taken : taken])
@@ -170,7 +177,9 @@ class TextField:
                 return False
             self._answered = self._edits
             self.policy_version = response.policy_version or self.policy_version
-            bar = self._ledger.show(response.ticket, sum(len(s.words) for s in response.suggestions))
+            bar = self._ledger.show(
+                response.ticket, sum(len(s.words) for s in response.suggestions)
+            )
             slots = self.slots.copy()
             for suggestion in response.suggestions:
                 slots[suggestion.slot] = Slot(suggestion, bar)
@@ -203,7 +212,9 @@ class TextField:
     def _edited(self, kept: Slot | None) -> None:
         """Empty the bar, whose deletions no longer fit the text, except for a phrase in progress."""
         self._edits += 1
-        self.slots = [kept if kept and kept.suggestion.slot == i else None for i in range(len(self.slots))]
+        self.slots = [
+            kept if kept and kept.suggestion.slot == i else None for i in range(len(self.slots))
+        ]
         self._on_edit()
 
     def _on_edit(self) -> None:

@@ -50,7 +50,9 @@ class Client(Connection):
         """Send outcomes now, once, and return their statuses. Keyboards report by themselves."""
         request = api.ReportOutcomesRequest(outcomes=outcomes)
         try:
-            return self.stub.ReportOutcomes(request, connection.REPORT_SECONDS, self.metadata).statuses
+            return self.stub.ReportOutcomes(
+                request, connection.REPORT_SECONDS, self.metadata
+            ).statuses
         except grpc.RpcError as error:
             raise ClientError(self.address, error) from error
 

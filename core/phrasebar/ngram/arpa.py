@@ -159,10 +159,14 @@ def export_arpa(model: Model, path: Path) -> None:
         below, start, texts = 0, 1, [""]
         for order, count in enumerate(model.counts, 1):
             nodes = np.arange(start, start + count)
-            pairs = zip((parents(trie, nodes) - below).tolist(), trie.word[nodes].tolist(), strict=True)
+            pairs = zip(
+                (parents(trie, nodes) - below).tolist(), trie.word[nodes].tolist(), strict=True
+            )
             texts = [f"{texts[parent]} {words[word]}" for parent, word in pairs]
             backoffs = (f"\t{b:.9g}" for b in trie.log10_backoff[start : start + count].tolist())
-            rows = itertools.zip_longest(trie.log10_prob[nodes].tolist(), texts, backoffs, fillvalue="")
+            rows = itertools.zip_longest(
+                trie.log10_prob[nodes].tolist(), texts, backoffs, fillvalue=""
+            )
             file.write(f"\n\\{order}-grams:\n")
             file.writelines(f"{prob:.9g}\t{text[1:]}{backoff}\n" for prob, text, backoff in rows)
             below, start = start, start + count

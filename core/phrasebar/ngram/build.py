@@ -121,4 +121,6 @@ def _usual_forms(text: Array, typed: list[str], normal: list[str], words: list[s
         spelling = tokens.spelling(typed[token])
         if spelling.lower() == normal[token]:
             seen[normal[token]][spelling] += int(inside[token])
-    return [max(seen[word], key=lambda form: (seen[word][form], form), default=word) for word in words]
+    return [
+        max(seen[word], key=lambda form: (seen[word][form], form), default=word) for word in words
+    ]

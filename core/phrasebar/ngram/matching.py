@@ -90,7 +90,9 @@ class Matcher:
                 if self._keys[low] == edit:
                     found.add(low)
         best = max((self._rank[low:high].max() for low, high in ranges), default=-np.inf)
-        likelier = [word for word in sorted(found) if self._rank[word] > best + _LOG10_CORRECTION_LEAD]
+        likelier = [
+            word for word in sorted(found) if self._rank[word] > best + _LOG10_CORRECTION_LEAD
+        ]
         return tuple(sorted(likelier, key=lambda word: -self._rank[word])[:_MOST_CORRECTIONS])
 
     def _edits(self, prefix: str) -> Iterator[str]:

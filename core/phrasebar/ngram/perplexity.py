@@ -28,7 +28,9 @@ def measure_perplexity(model: Model, lines: Iterable[str], tokenized: bool = Fal
     tokens = ends = unknown = 0
     total = unknown_total = 0.0
     for line in lines:
-        words = [ids.get(word, UNKNOWN_ID) for word in (line.split() if tokenized else tokenize(line))]
+        words = [
+            ids.get(word, UNKNOWN_ID) for word in (line.split() if tokenized else tokenize(line))
+        ]
         sequence = np.array([START_ID, *words, END_ID], np.int32)
         log_probs = np.empty(len(sequence))
         score_sequence(model.trie, sequence, log_probs)

@@ -42,7 +42,13 @@ def build_tables(lexicon: Lexicon, weights: Array) -> Tables:
     unused_slopes = np.empty(_CHUNK)
     for start in range(0, len(values), _CHUNK):
         nodes = np.arange(start, min(start + _CHUNK, len(values)))
-        fill_surplus(terms_of(trie, nodes), lm, boost, values[start : start + _CHUNK], unused_slopes[: len(nodes)])
+        fill_surplus(
+            terms_of(trie, nodes),
+            lm,
+            boost,
+            values[start : start + _CHUNK],
+            unused_slopes[: len(nodes)],
+        )
     sums.sum_up(tree)
     return Tables(lm, word_bias, mark_bias, tree, np.empty(len(lexicon.space.options)))
 

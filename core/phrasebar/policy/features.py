@@ -36,7 +36,9 @@ PASSED_OVER, USED, USED_RARE, TYPED_IN_FULL, PERSONAL, CORRECTION, EXCLUDED = (
 )
 MARK_BITS = 7
 # Row m holds the features of a word whose marks are m.
-MARK_MATRIX = (np.arange(1 << MARK_BITS)[:, None] >> np.arange(len(MARK_FEATURES)) & 1).astype(float)
+MARK_MATRIX = (np.arange(1 << MARK_BITS)[:, None] >> np.arange(len(MARK_FEATURES)) & 1).astype(
+    float
+)
 
 FEATURES = ("lm", *WORD_FEATURES, *MARK_FEATURES)
 # The base model's own opinion, allowing that a word passed over is hardly the one being typed.

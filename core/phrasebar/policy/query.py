@@ -56,7 +56,9 @@ class Query(NamedTuple):
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, Any]) -> "Query":
-        lists = {name: fields[name].split() for name in ("context", "blocked", "passed_over", "used")}
+        lists = {
+            name: fields[name].split() for name in ("context", "blocked", "passed_over", "used")
+        }
         return cls(**{name: fields[name] for name in cls._fields} | lists)
 
 
@@ -140,7 +142,11 @@ class Lexicon:
             kept,
             (*known_blocked, *overlap),
             sorted(w for w in passed if w in ids and w not in private and self.fits(w, prefix)),
-            [word for word in _used_words(cursor.earlier, prefix) if word in ids and word not in private],
+            [
+                word
+                for word in _used_words(cursor.earlier, prefix)
+                if word in ids and word not in private
+            ],
             len(offered),
         )
         return Reading(query, offered, match.completions > 0 and not overlap)
@@ -157,7 +163,9 @@ class Lexicon:
             if query.prefix in ids:
                 marked.append(ids[query.prefix] << MARK_BITS | features.TYPED_IN_FULL)
             for word in (ids[word] for word in query.used if word in ids):
-                marked.append(word << MARK_BITS | features.USED | features.USED_RARE * self._rare[word])
+                marked.append(
+                    word << MARK_BITS | features.USED | features.USED_RARE * self._rare[word]
+                )
         else:
             ranges = self._open_ranges[query.punctuates]
         context = [ids.get(word, UNKNOWN_ID) for word in query.context[-self.context_words :]]
@@ -192,7 +200,9 @@ class Lexicon:
         self, personal: tuple[str, ...], blocked: tuple[str, ...]
     ) -> tuple[frozenset[str], dict[str, list[tuple[str, str, str]]]]:
         """The personal words' keys, and by first letter the (plain, key, form) of those allowed."""
-        forms = {fold(form): form for form in map(tokens.spelling, map(str.strip, personal)) if form}
+        forms = {
+            fold(form): form for form in map(tokens.spelling, map(str.strip, personal)) if form
+        }
         blocks = (self._known(blocked)[0], self.vocabulary.blocklist)
         by_letter: dict[str, list[tuple[str, str, str]]] = {}
         for key, form in forms.items():

@@ -42,12 +42,19 @@ class Sampler:
         self.lexicon, self.policy, self.version = lexicon, policy, policy.version
         self._tables = build_tables(lexicon, policy.vector)
         shape = (MAX_SLOTS, MAX_WORDS)
-        self._slate = Slate(np.zeros(shape, np.int64), np.zeros(shape), np.zeros(MAX_SLOTS, np.int64))
+        self._slate = Slate(
+            np.zeros(shape, np.int64), np.zeros(shape), np.zeros(MAX_SLOTS, np.int64)
+        )
         timing = policy.timing
         self._timing = timing and (Timer.of(lexicon), timing.matrix, timing.exploration)
 
     def draw(
-        self, query: Query, count: int, max_words: int, random: np.random.Generator, after_accepting: bool = False
+        self,
+        query: Query,
+        count: int,
+        max_words: int,
+        random: np.random.Generator,
+        after_accepting: bool = False,
     ) -> Bar:
         """Draw up to `count` phrases of `max_words` words, with different first words."""
         if count > MAX_SLOTS or max_words > MAX_WORDS:
@@ -65,7 +72,9 @@ class Sampler:
             return Bar(phrases, log_propensities, lengths, used, {})
 
         timer, costs, exploration = self._timing
-        features = timer.features(query, limits, slate.words, slate.lengths[:count], after_accepting)
+        features = timer.features(
+            query, limits, slate.words, slate.lengths[:count], after_accepting
+        )
         choice = choose(best_lengths(features, costs, lengths), lengths, exploration, random)
         timing = {
             "timing_probability": choice.probability,

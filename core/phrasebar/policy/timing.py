@@ -63,14 +63,20 @@ class Timer:
     def of(lexicon: Lexicon) -> "Timer":
         return Timer(lexicon)
 
-    def features(self, query: Query, limits: Limits, words: Array, lengths: Array, after_accepting: bool) -> Array:
+    def features(
+        self, query: Query, limits: Limits, words: Array, lengths: Array, after_accepting: bool
+    ) -> Array:
         """A row for each phrase, in the order of TIMING_FEATURES."""
         rows = np.zeros((len(lengths), len(TIMING_FEATURES)))
         situation = (len(query.prefix), int(after_accepting), len(query.passed_over))
-        _fill_features(self.lexicon.space, self._base, self._letters, limits, words, lengths, situation, rows)
+        _fill_features(
+            self.lexicon.space, self._base, self._letters, limits, words, lengths, situation, rows
+        )
         return rows
 
-    def features_of(self, query: Query, phrases: Sequence[Sequence[int]], after_accepting: bool) -> Array:
+    def features_of(
+        self, query: Query, phrases: Sequence[Sequence[int]], after_accepting: bool
+    ) -> Array:
         words = np.zeros((MAX_SLOTS, MAX_WORDS), np.int64)
         for row, phrase in zip(words, phrases, strict=False):
             row[: len(phrase)] = phrase
@@ -83,7 +89,9 @@ def best_lengths(features: Array, costs: Array, lengths: Sequence[int]) -> list[
     return [min(LENGTHS[action], length) for action, length in zip(actions, lengths, strict=True)]
 
 
-def choose(best: list[int], lengths: Sequence[int], exploration: float, random: np.random.Generator) -> Choice:
+def choose(
+    best: list[int], lengths: Sequence[int], exploration: float, random: np.random.Generator
+) -> Choice:
     """ε-greedy: with probability `exploration`, one random phrase gets a random length."""
     shown, phrase = best, None
     if best and random.random() < exploration:
@@ -93,7 +101,9 @@ def choose(best: list[int], lengths: Sequence[int], exploration: float, random: 
     return Choice(shown, probability(shown, best, lengths, exploration), phrase)
 
 
-def probability(shown: Sequence[int], best: Sequence[int], lengths: Sequence[int], exploration: float) -> float:
+def probability(
+    shown: Sequence[int], best: Sequence[int], lengths: Sequence[int], exploration: float
+) -> float:
     """The chance that `choose` gives `shown`."""
     changed = [phrase for phrase in range(len(best)) if shown[phrase] != best[phrase]]
     if len(changed) > 1:
@@ -127,7 +137,12 @@ def _fill_features(
         log_base, marks, state = options.take(space, size, start, first)
         reach = min(math.exp(log_base + base.mark_bias[marks]) / total, 1.0)
         confidence = reach * (letters[first] > 0)
-        row[0], row[1], row[2], row[3] = 1, min(typed, 5) / 5, after_accepting, min(passed_over, 6) / 6
+        row[0], row[1], row[2], row[3] = (
+            1,
+            min(typed, 5) / 5,
+            after_accepting,
+            min(passed_over, 6) / 6,
+        )
         row[4], row[5] = confidence, math.sqrt(confidence)
         row[6] = confidence * min(max(letters[first] - typed, 0), 8) / 4
         row[7] = confidence * min(-LN10 * space.trie.log10_prob[1 + first] / 10, 2)

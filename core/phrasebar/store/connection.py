@@ -37,7 +37,9 @@ class Store:
             options: dict[str, Any] = parse_url(plain)  # type: ignore[no-untyped-call]
             nodes = [urlsplit("//" + host) for host in hosts.split(",")]
             self._nodes = [(node.hostname or "localhost", node.port or 6379) for node in nodes]
-            if self._kind not in ("", "cluster", "sentinel") or (self._kind == "sentinel" and not master):
+            if self._kind not in ("", "cluster", "sentinel") or (
+                self._kind == "sentinel" and not master
+            ):
                 raise ValueError
         except ValueError:
             # The cause could quote the password.

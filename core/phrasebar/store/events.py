@@ -8,7 +8,9 @@ from phrasebar.store.connection import Store
 
 EVENT_FORMAT = 1
 _FIELD = b"event"
-_APPEND = "for _, event in ipairs(ARGV) do redis.call('XADD', KEYS[1], '*', 'event', event) end return 1"
+_APPEND = (
+    "for _, event in ipairs(ARGV) do redis.call('XADD', KEYS[1], '*', 'event', event) end return 1"
+)
 
 
 class Entry(NamedTuple):

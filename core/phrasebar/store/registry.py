@@ -48,9 +48,7 @@ class Registry(_Frozen):
     live: str = REFERENCE.version
     canary: Canary | None = None
     paused: bool = False  # the trainer may not publish
-    records: tuple[Record, ...] = (
-        Record(version=REFERENCE.version, policy=REFERENCE.to_dict()),
-    )
+    records: tuple[Record, ...] = (Record(version=REFERENCE.version, policy=REFERENCE.to_dict()),)
 
     @classmethod
     def parse(cls, document: bytes) -> Self:

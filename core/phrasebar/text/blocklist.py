@@ -11,7 +11,9 @@ DEFAULT_BLOCKLIST = Path(__file__).with_name("blocklist.txt")
 
 def read_blocklist(path: Path | None = None) -> list[str]:
     """Read words parted by white space, commas or semicolons. `#` starts a comment."""
-    lines: Iterable[str] = (line.partition("#")[0] for line in read_lines(path or DEFAULT_BLOCKLIST))
+    lines: Iterable[str] = (
+        line.partition("#")[0] for line in read_lines(path or DEFAULT_BLOCKLIST)
+    )
     words = " ".join(lines).replace(",", " ").replace(";", " ").split()
     return sorted({fold(word.strip('"')) for word in words} - {""})
 

@@ -65,7 +65,12 @@ def read_columns(
     skipped, separator, header = _find_header(lines, wanted, source)
     places = [header.index(column) for column in wanted]
     csv.field_size_limit(LONGEST_LINE)
-    rows = csv.reader(lines, delimiter=separator, skipinitialspace=not keep_spaces, strict=True)
+    rows = csv.reader(
+        lines,
+        delimiter=separator,
+        skipinitialspace=len(header) > 1 and not keep_spaces,
+        strict=True,
+    )
     try:
         for row in rows:
             line = skipped + rows.line_num

@@ -11,11 +11,11 @@ def render(forms: list[str], cursor: Cursor, spaced: str) -> tuple[list[str], li
     puts a space before.
     """
     typed = cursor.typed
-    capitals = len(typed) > 1 and typed.isupper() and not forms[0].startswith(typed)
-    if capitals or (cursor.shouting and typed == typed.upper()):
-        forms = [form.upper() for form in forms]
     if cursor.apostrophe != "'":
         forms = [form.replace("'", cursor.apostrophe) for form in forms]
+    capitals = typed.isupper() and typed[1:].isupper() and not forms[0].startswith(typed)
+    if capitals or (cursor.shouting and typed == typed.upper()):
+        forms = [form.upper() for form in forms]
 
     words, insertions = [], []
     lead, capital = cursor.lead, cursor.starts_sentence or typed[:1].isupper()

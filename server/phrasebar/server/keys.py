@@ -22,7 +22,9 @@ def read_secrets(path: Path) -> list[str]:
     lines = (line.strip() for line in read_lines(path))
     found = [line for line in lines if line and not line.startswith("#")]
     if not found or min(map(len, found)) < SHORTEST_SECRET:
-        raise ConfigError(f"{path} must hold secrets of {SHORTEST_SECRET} or more characters, one per line")
+        raise ConfigError(
+            f"{path} must hold secrets of {SHORTEST_SECRET} or more characters, one per line"
+        )
     return found
 
 
@@ -46,9 +48,12 @@ class Keyring:
     def __init__(self, keys: Sequence[str]) -> None:
         digests = [hashlib.sha256(key.encode()).digest() for key in keys]
         self._signers = [
-            hashlib.blake2b(key=key, digest_size=_SIGNATURE_BYTES, person=b"ticket") for key in digests
+            hashlib.blake2b(key=key, digest_size=_SIGNATURE_BYTES, person=b"ticket")
+            for key in digests
         ]
-        self._hashers = [hashlib.blake2b(key=key, digest_size=8, person=b"writer") for key in digests]
+        self._hashers = [
+            hashlib.blake2b(key=key, digest_size=8, person=b"writer") for key in digests
+        ]
 
     @classmethod
     def load(cls, path: Path | None) -> "Keyring":

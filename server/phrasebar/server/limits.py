@@ -40,7 +40,9 @@ def check_request(request: SuggestRequest) -> None:
         if request.continuing.slot >= (request.count or DEFAULT_COUNT):
             raise InvalidRequestError("continuing.slot must be less than count")
         if len(request.continuing.next_word) > MAX_WORD_LENGTH:
-            raise InvalidRequestError(f"continuing.next_word must be at most {MAX_WORD_LENGTH} long")
+            raise InvalidRequestError(
+                f"continuing.next_word must be at most {MAX_WORD_LENGTH} long"
+            )
 
 
 def word_list(request: SuggestRequest, field: str, limit: int) -> tuple[str, ...]:

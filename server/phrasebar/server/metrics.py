@@ -33,7 +33,11 @@ class Metrics:
 
         self.requests = counter("requests", "Requests, by status code", "method", "code")
         self.latency = Histogram(
-            "phrasebar_request_seconds", "Time to answer", ["method"], registry=registry, buckets=_BUCKETS
+            "phrasebar_request_seconds",
+            "Time to answer",
+            ["method"],
+            registry=registry,
+            buckets=_BUCKETS,
         )
         self.streams = gauge("open_streams", "Open streams")
         self.outcomes = counter("outcomes", "Outcomes answered, repeats included", "status")
@@ -49,7 +53,8 @@ class Metrics:
         self._job_decision = gauge("job_decision", "What its last run did", "task", "decision")
         self._job_figure = gauge("job_figure", "Figures from its last run", "task", "figure")
         self._per_version = {
-            name: counter(name, description, "version") for name, description in _PER_VERSION.items()
+            name: counter(name, description, "version")
+            for name, description in _PER_VERSION.items()
         }
         self._versions: dict[str, dict[str, Counter]] = {}
         # The same counts since they were last sent to Redis, for `phrasebar status`.

@@ -21,7 +21,9 @@ _LONGEST_EPISODE = 10_000
 
 
 class Reporter:
-    def __init__(self, store: Store, keyring: Keyring, metrics: Metrics, ticket_hours: float) -> None:
+    def __init__(
+        self, store: Store, keyring: Keyring, metrics: Metrics, ticket_hours: float
+    ) -> None:
         self._store, self._keyring, self._metrics = store, keyring, metrics
         self._lifetime_ms = ticket_hours * 3_600_000
         self._threads = ThreadPoolExecutor(_THREADS)
@@ -52,7 +54,9 @@ class Reporter:
             self._metrics.outcomes.labels(label).inc(count)
         return statuses
 
-    def _check(self, outcome: api.Outcome, oldest_ms: float) -> "Event | api.OutcomeStatus.ValueType":
+    def _check(
+        self, outcome: api.Outcome, oldest_ms: float
+    ) -> "Event | api.OutcomeStatus.ValueType":
         payload = self._keyring.verify(outcome.ticket)
         if payload is None:
             return api.OUTCOME_STATUS_BAD_TICKET
@@ -92,7 +96,9 @@ class Reporter:
                 counts[version, "words_shown" if shown else "waits"] += shown or 1
             if words != before:
                 counts[version, "bars_accepted"] += not before
-                counts[version, "words_accepted" if words > before else "words_undone"] += abs(words - before)
+                counts[version, "words_accepted" if words > before else "words_undone"] += abs(
+                    words - before
+                )
         for (version, name), amount in counts.items():
             self._metrics.count(version, name, amount)
         if len(self._recent) > _REMEMBERED:

@@ -70,7 +70,9 @@ class Service:
         if self._tokens:
             await self._authenticate(method, context)
         if self._streams >= self._max_streams:
-            await self._abort(method, context, StatusCode.RESOURCE_EXHAUSTED, "too many open streams")
+            await self._abort(
+                method, context, StatusCode.RESOURCE_EXHAUSTED, "too many open streams"
+            )
         self._streams += 1
         try:
             while (request := await context.read()) is not grpc.aio.EOF:  # type: ignore[attr-defined]
@@ -93,7 +95,9 @@ class Service:
             await self._authenticate(method, context)
         try:
             if len(request.outcomes) > limits.MAX_OUTCOMES:
-                raise limits.InvalidRequestError(f"send at most {limits.MAX_OUTCOMES} outcomes at once")
+                raise limits.InvalidRequestError(
+                    f"send at most {limits.MAX_OUTCOMES} outcomes at once"
+                )
             statuses = await self._reporter.report(request.outcomes)
         except Exception as error:
             await self._fail(method, context, error)
@@ -115,12 +119,18 @@ class Service:
         self._latency[method].observe(time.monotonic() - started)
 
     def _why_shed(self) -> str:
-        return "the server is overloaded" if self.load.overloaded else "this writer is over the rate limit"
+        return (
+            "the server is overloaded"
+            if self.load.overloaded
+            else "this writer is over the rate limit"
+        )
 
     async def _authenticate(self, method: str, context: Context) -> None:
         presented = dict(context.invocation_metadata() or ()).get("authorization", "")
         if _fingerprint(str(presented)) not in self._tokens:
-            await self._abort(method, context, StatusCode.UNAUTHENTICATED, "missing or unknown API token")
+            await self._abort(
+                method, context, StatusCode.UNAUTHENTICATED, "missing or unknown API token"
+            )
 
     async def _fail(self, method: str, context: Context, error: Exception) -> NoReturn:
         if isinstance(error, limits.InvalidRequestError):
@@ -133,7 +143,9 @@ class Service:
         log.error("a request failed", extra={"error": type(error).__name__, "traceback": place})
         await self._abort(method, context, StatusCode.INTERNAL, "internal error")
 
-    async def _abort(self, method: str, context: Context, code: StatusCode, details: str) -> NoReturn:
+    async def _abort(
+        self, method: str, context: Context, code: StatusCode, details: str
+    ) -> NoReturn:
         self._metrics.requests.labels(method, code.name).inc()
         await context.abort(code, details)
 

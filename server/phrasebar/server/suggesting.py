@@ -21,7 +21,9 @@ from phrasebar.v1.suggestion_pb2 import PRIVACY_SECRET, SuggestRequest, SuggestR
 
 
 class Suggester:
-    def __init__(self, lexicon: Lexicon, keyring: Keyring, metrics: Metrics, log_share: float) -> None:
+    def __init__(
+        self, lexicon: Lexicon, keyring: Keyring, metrics: Metrics, log_share: float
+    ) -> None:
         self._lexicon, self._keyring, self._metrics = lexicon, keyring, metrics
         self._log_share = log_share
         self.reseed()
@@ -53,7 +55,9 @@ class Suggester:
         # Settled before the draw, so that being logged says nothing about what was drawn.
         logged = storable and not request.privacy and random.random() < self._log_share
 
-        bar = sampler.draw(query, len(slots), request.max_words or limits.DEFAULT_WORDS, self._random, finished)
+        bar = sampler.draw(
+            query, len(slots), request.max_words or limits.DEFAULT_WORDS, self._random, finished
+        )
         self._fill(response, bar, slots, cursor, personal_words)
         if logged and bar.phrases:
             response.ticket = self._ticket(query, bar, writer, sampler.version, kept_slot)
@@ -89,7 +93,9 @@ class Suggester:
                 slot=slot,
             )
 
-    def _ticket(self, query: Query, bar: Bar, writer: str, version: str, kept_slot: int | None) -> bytes:
+    def _ticket(
+        self, query: Query, bar: Bar, writer: str, version: str, kept_slot: int | None
+    ) -> bytes:
         ticket = Ticket(
             id=os.urandom(12),
             issued_ms=int(time.time() * 1000),

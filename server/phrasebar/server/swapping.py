@@ -51,7 +51,9 @@ class Policies:
                 self._digest = digest
         except StoreError as error:
             if self._reachable:
-                log.warning("Redis is away; serving the last good policy", extra={"cause": str(error)})
+                log.warning(
+                    "Redis is away; serving the last good policy", extra={"cause": str(error)}
+                )
             self._reachable = False
         else:
             metrics.synced.set(1)
@@ -75,7 +77,9 @@ class Policies:
         state = registry.read_registry(self._store)
         self._metrics.paused.set(state.paused)
         live, canary = self._sampler(state.policy(state.live)), state.canary
-        return Snapshot(live, (canary, self._sampler(state.policy(canary.version))) if canary else None)
+        return Snapshot(
+            live, (canary, self._sampler(state.policy(canary.version))) if canary else None
+        )
 
     def _sampler(self, policy: Policy) -> Sampler:
         live, trial = self.snapshot

@@ -44,7 +44,9 @@ class Worker:
         tokens = read_secrets(config.token_file) if config.token_file else []
         self._tls = _read_tls(config)
         self._policies = Policies(lexicon, store, metrics)
-        self._policies.snapshot.live.draw(Query(["."]), 1, 1, np.random.default_rng())  # compile now
+        self._policies.snapshot.live.draw(
+            Query(["."]), 1, 1, np.random.default_rng()
+        )  # compile now
         self._suggester = suggester = Suggester(lexicon, keyring, metrics, config.log_share)
         reporter = Reporter(store, keyring, metrics, config.ticket_hours)
         self._service = Service(config, self._policies, suggester, reporter, metrics, tokens)
@@ -93,7 +95,9 @@ class Worker:
         ]
         main = grpc.aio.server(options=options)
         suggestion_pb2_grpc.add_SuggestionServiceServicer_to_server(self._service, main)  # type: ignore[arg-type]
-        reflection.enable_server_reflection((SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME), main)
+        reflection.enable_server_reflection(
+            (SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME), main
+        )
         if self._tls:
             pair, authority = self._tls
             credentials = grpc.ssl_server_credentials([pair], authority, authority is not None)

@@ -172,7 +172,9 @@ class Archive:
         """Merge each day's small files, which `archive --follow` leaves by the thousand."""
         self._sweep_drafts()
         for folder in (*self.path.glob("events/*/"), *self.path.glob("set-aside/*/")):
-            small = [path for path in folder.glob("*.parquet") if path.stat().st_size < _SMALL_BYTES]
+            small = [
+                path for path in folder.glob("*.parquet") if path.stat().st_size < _SMALL_BYTES
+            ]
             if len(small) > _MOST_SMALL_FILES:
                 _merge(sorted(small), _fresh_name(folder))
 
@@ -205,7 +207,9 @@ def _merge(parts: Sequence[Path], whole: Path) -> None:
                     writer.write_table(pa.concat_tables(pending))
                     pending = []
     except (pa.ArrowException, ValueError) as error:
-        raise LogError(f"{whole.parent} holds a file that is damaged, or from a later release") from error
+        raise LogError(
+            f"{whole.parent} holds a file that is damaged, or from a later release"
+        ) from error
     for part in parts:
         part.unlink()
 

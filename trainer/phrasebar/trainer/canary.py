@@ -20,12 +20,16 @@ LEVEL = 0.99  # stricter than the gate, because every run looks again
 Ruling = Literal["promoted", "rolled_back", "abandoned", "waiting"]
 
 
-def judge_canary(log: logs.Log, rewards: Array, units: Array, canary: Canary, live: str) -> tuple[Ruling, str]:
+def judge_canary(
+    log: logs.Log, rewards: Array, units: Array, canary: Canary, live: str
+) -> tuple[Ruling, str]:
     """`log` holds bars since the canary began, each with its reward and what that is measured per."""
     version, writer = logs.column(log, "policy_version"), logs.writers(log)
     named = logs.column(log, "writer") != ""  # the others were never candidates for the canary
     arms = [named & (version == canary.version), named & (version == live)]
-    if all(arm.sum() >= FEWEST_BARS and len(np.unique(writer[arm])) >= FEWEST_WRITERS for arm in arms):
+    if all(
+        arm.sum() >= FEWEST_BARS and len(np.unique(writer[arm])) >= FEWEST_WRITERS for arm in arms
+    ):
         difference = _difference(writer, rewards, units, arms)
         reason = f"canary {canary.version} differs from the rest by {difference}"
         if difference.low > 0:
@@ -49,5 +53,7 @@ def net_savings(sample: Sample, attention_cost: float) -> tuple[Array, Array]:
 
 def _difference(writer: Array, rewards: Array, units: Array, arms: list[Array]) -> Interval:
     influences = [capped_influence(writer, arm) for arm in arms]
-    sums = np.array([np.bincount(writer, weight * x) for weight in influences for x in (rewards, units)])
+    sums = np.array(
+        [np.bincount(writer, weight * x) for weight in influences for x in (rewards, units)]
+    )
     return jackknife(lambda total: total[0] / total[1] - total[2] / total[3], sums, LEVEL)

@@ -32,13 +32,22 @@ class Totals(NamedTuple):
     weighted_reward: Array
 
 
-def by_writer(sample: Sample, weights: Array, influence: Array, weighted: Array | None = None) -> Array:
+def by_writer(
+    sample: Sample, weights: Array, influence: Array, weighted: Array | None = None
+) -> Array:
     """The fields of Totals as rows, from a weight for each phrase.
 
     The weights apply to the rewards, or else to `weighted`.
     """
     rewards = sample.rewards.sum(axis=1)
-    per_bar = (1, sample.phrases, *map(sample.per_bar, (rewards, weights, weights * (rewards if weighted is None else weighted))))
+    per_bar = (
+        1,
+        sample.phrases,
+        *map(
+            sample.per_bar,
+            (rewards, weights, weights * (rewards if weighted is None else weighted)),
+        ),
+    )
     return np.array([np.bincount(sample.writer, influence * values) for values in per_bar])
 
 
@@ -68,7 +77,11 @@ def jackknife(statistic: Callable[[Array], Array], sums: Array, level: float = 0
     writers, total = sums.shape[1], sums.sum(axis=1)
     with np.errstate(all="ignore"):
         value = float(statistic(total))
-        error = math.sqrt((writers - 1) * statistic(total[:, None] - sums).var()) if writers > 1 else math.nan
+        error = (
+            math.sqrt((writers - 1) * statistic(total[:, None] - sums).var())
+            if writers > 1
+            else math.nan
+        )
     margin = stdtrit(writers - 1, (1 + level) / 2) * error if math.isfinite(error) else math.inf
     return Interval(value, float(value - margin), float(value + margin))
 

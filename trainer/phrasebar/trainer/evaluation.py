@@ -49,7 +49,10 @@ def phrase_log_weights(sample: Sample, policy: Policy, weighting: str) -> Array:
 
 
 def evaluate(
-    sample: Sample, log_weights: Array, influence: Array | None = None, bounds: Sequence[float] = BOUNDS
+    sample: Sample,
+    log_weights: Array,
+    influence: Array | None = None,
+    bounds: Sequence[float] = BOUNDS,
 ) -> Evaluation:
     """Estimates of reward per bar, from a log weight for each phrase."""
     influence = np.ones(len(sample)) if influence is None else influence
@@ -72,7 +75,9 @@ def evaluate(
             )
         )
     usual = next(row for row in estimates if row.bound == M)
-    return Evaluation(bars, writers, estimate(estimators.logged, sums), estimates, _doubts(writers, usual))
+    return Evaluation(
+        bars, writers, estimate(estimators.logged, sums), estimates, _doubts(writers, usual)
+    )
 
 
 def _doubts(writers: int, usual: AtBound) -> list[str]:
@@ -80,7 +85,9 @@ def _doubts(writers: int, usual: AtBound) -> list[str]:
     if writers < FEWEST_WRITERS:
         doubts.append(f"it has {writers} writer(s), and intervals need {FEWEST_WRITERS}")
     if usual.effective_size < FEWEST_EFFECTIVE:
-        doubts.append(f"the effective sample size is {usual.effective_size:.0f}, under {FEWEST_EFFECTIVE}")
+        doubts.append(
+            f"the effective sample size is {usual.effective_size:.0f}, under {FEWEST_EFFECTIVE}"
+        )
     low, high = _PLAUSIBLE_MEAN_WEIGHT
     if not low <= usual.mean_weight <= high:
         doubts.append(

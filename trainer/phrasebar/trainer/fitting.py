@@ -24,7 +24,9 @@ STEP_COST = 0.01  # of the reward, per nat that a step moves a bar's distributio
 CAUTION = 2.0  # the pull towards the parent, in bars' worth of reward per squared step
 RESIDUAL_TRUST = 10_000  # the number of bars at which the reward model's errors count by half
 
-Value = Callable[[Array], tuple[float, Array]]  # weights ↦ a share of the logged reward, its gradient
+Value = Callable[
+    [Array], tuple[float, Array]
+]  # weights ↦ a share of the logged reward, its gradient
 Fit = Callable[[Appearance, Array, Policy], Array]
 
 
@@ -38,7 +40,11 @@ def fit_paper(seen: Appearance, influence: Array, parent: Policy) -> Array:
         total, gradient = tip(sample, WEIGHTINGS["phrase"], rewards / rewards.sum(), ratios)
         return total, backward(gradient)
 
-    return _climb(value, parent.vector, parent.vector, 0.0, evaluations=40) if rewards.any() else parent.vector
+    return (
+        _climb(value, parent.vector, parent.vector, 0.0, evaluations=40)
+        if rewards.any()
+        else parent.vector
+    )
 
 
 def fit_doubly_robust(seen: Appearance, influence: Array, parent: Policy) -> Array:
@@ -60,9 +66,13 @@ def fit_doubly_robust(seen: Appearance, influence: Array, parent: Policy) -> Arr
 
     def step_from(start: Array) -> Array:
         chosen = random.choice(len(sample), contexts, p=influence / bars).repeat(COPIES)
-        softer = parent.with_vector(start * np.clip(REFERENCE.weights["lm"] / start[0], SOFTENING, 1))
+        softer = parent.with_vector(
+            start * np.clip(REFERENCE.weights["lm"] / start[0], SOFTENING, 1)
+        )
         drawn, origin = sample.redraw(Sampler(sample.lexicon, softer), chosen, random)
-        advantages = _advantages(drawn, origin // COPIES, expected_rewards(Appearance(drawn), model))
+        advantages = _advantages(
+            drawn, origin // COPIES, expected_rewards(Appearance(drawn), model)
+        )
         advantages /= len(drawn) * logged / bars
 
         def value(weights: Array) -> tuple[float, Array]:

@@ -13,14 +13,14 @@ import numpy as np
 
 from phrasebar.compiled import Array
 from phrasebar.policy.policy import Policy
+from phrasebar.policy.sampler import Sampler
 from phrasebar.trainer import estimators, restraint, screening
 from phrasebar.trainer import log as logs
+from phrasebar.trainer.acceptance import Appearance, expected_rewards, fit_acceptance
 from phrasebar.trainer.estimators import Interval, Totals
 from phrasebar.trainer.evaluation import FEWEST_WRITERS, Evaluation, evaluate, phrase_log_weights
-from phrasebar.trainer.objectives import M
 from phrasebar.trainer.fitting import Fit
-from phrasebar.trainer.acceptance import Appearance, expected_rewards, fit_acceptance
-from phrasebar.policy.sampler import Sampler
+from phrasebar.trainer.objectives import M
 from phrasebar.trainer.sample import Sample, capped_influence
 from phrasebar.trainer.weighting import truncated
 
@@ -54,11 +54,13 @@ def screen(sample: Sample, live: Policy, usable: Array | bool = True) -> tuple[A
     bars, writers = judging.sum(), len(np.unique(sample.writer[judging]))
     objection = ""
     if writers < FEWEST_WRITERS:
-        objection = f"too few writers under the live policy: {writers}, and {FEWEST_WRITERS} are needed"
+        objection = (
+            f"too few writers under the live policy: {writers}, and {FEWEST_WRITERS} are needed"
+        )
     elif bars < FEWEST_BARS:
         objection = f"too few bars under the live policy: {bars}, and {FEWEST_BARS} are needed"
-    elif skew := screening.skew(sample, under_live, live):
-        objection = f"reporting looks skewed: {skew}"
+    elif screening.omits_ignored(sample, under_live):
+        objection = "reporting looks skewed: almost no ignored bars were reported"
     return plausible, judging, objection
 
 
@@ -67,8 +69,14 @@ def fit_and_judge(sample: Sample, live: Policy, fit: Fit) -> Verdict:
     plausible, judging, objection = screen(sample, live)
     if objection:
         return Verdict(False, objection)
-    seen, fold, influence = Appearance(sample), folds(sample.log, FOLDS), capped_influence(sample.writer, judging)
-    trainings = [capped_influence(sample.writer, plausible & (fold != held)) for held in range(FOLDS)]
+    seen, fold, influence = (
+        Appearance(sample),
+        folds(sample.log, FOLDS),
+        capped_influence(sample.writer, judging),
+    )
+    trainings = [
+        capped_influence(sample.writer, plausible & (fold != held)) for held in range(FOLDS)
+    ]
     fitted = []
     for number, training in enumerate(trainings, 1):
         log.info("fitting", extra={"fold": f"{number} of {FOLDS}", "bars": len(sample)})
@@ -95,8 +103,16 @@ def fit_and_judge(sample: Sample, live: Policy, fit: Fit) -> Verdict:
         "mean_weight": held_out.at(M).mean_weight,
         "exploration": nats,
     }
-    if held_out.at(M).effective_size < restraint.FEWEST_EFFECTIVE / 2:
-        publish, reason = False, "the candidate is too far from the live policy for this log to judge"
+    if screening.leans_towards(sample, judging, live, candidate):
+        publish, reason = (
+            False,
+            "reporting looks skewed: the bars are not a fair sample of those drawn",
+        )
+    elif held_out.at(M).effective_size < restraint.FEWEST_EFFECTIVE / 2:
+        publish, reason = (
+            False,
+            "the candidate is too far from the live policy for this log to judge",
+        )
     elif nats < restraint.EXPLORATION_FLOOR:
         publish, reason = False, "the candidate would explore too little"
     else:
@@ -107,8 +123,12 @@ def fit_and_judge(sample: Sample, live: Policy, fit: Fit) -> Verdict:
 
 def fit_whole(sample: Sample, parent: Policy, fit: Fit, included: Array | None = None) -> Policy:
     """One fit on all the included bars, within the same limits, and with no judgement."""
-    influence = capped_influence(sample.writer, np.ones(len(sample), bool) if included is None else included)
-    fits, _ = restraint.restrain(sample, influence, parent, fit(Appearance(sample), influence, parent)[None])
+    influence = capped_influence(
+        sample.writer, np.ones(len(sample), bool) if included is None else included
+    )
+    fits, _ = restraint.restrain(
+        sample, influence, parent, fit(Appearance(sample), influence, parent)[None]
+    )
     return parent.with_vector(fits[0])
 
 
@@ -118,26 +138,40 @@ class _Trial(NamedTuple):
     held_out: Array
 
 
-def _held_out_gain(seen: Appearance, influence: Array, trials: list[_Trial]) -> tuple[Interval, Array]:
+def _held_out_gain(
+    seen: Appearance, influence: Array, trials: list[_Trial]
+) -> tuple[Interval, Array]:
     """mean r̂(new bar) + Σ w·(r − r̂) / Σ w − mean r; and each phrase's ln w.
 
     Self-normalised TIP alone can be fooled: it rises when a policy leaves the log in hard
     contexts. The first term scores what the policy would show there.
     """
     sample, random = seen.sample, np.random.default_rng(0)
-    log_weights, errors, predicted = np.zeros(len(sample.bar)), np.zeros(len(sample.bar)), np.zeros(len(sample))
+    log_weights, errors, predicted = (
+        np.zeros(len(sample.bar)),
+        np.zeros(len(sample.bar)),
+        np.zeros(len(sample)),
+    )
     for policy, training, held_out in trials:
         if not (held_out.any() and training.any()):
             continue
-        model, bars, rows = fit_acceptance(seen, training), np.flatnonzero(held_out), held_out[sample.bar]
+        model, bars, rows = (
+            fit_acceptance(seen, training),
+            np.flatnonzero(held_out),
+            held_out[sample.bar],
+        )
         log_weights[rows] = phrase_log_weights(sample, policy, "joint")[rows]
         errors[rows] = (sample.rewards - expected_rewards(seen, model)).sum(axis=1)[rows]
         drawn, origin = sample.redraw(Sampler(sample.lexicon, policy), bars, random)
-        predicted[bars[origin]] = drawn.per_bar(expected_rewards(Appearance(drawn), model).sum(axis=1))
+        predicted[bars[origin]] = drawn.per_bar(
+            expected_rewards(Appearance(drawn), model).sum(axis=1)
+        )
 
     def gain(sums: Array) -> Array:
         totals = Totals(*sums[1:])
-        return np.asarray(sums[0] / totals.bars + estimators.self_normalised(totals) - estimators.logged(totals))
+        return np.asarray(
+            sums[0] / totals.bars + estimators.self_normalised(totals) - estimators.logged(totals)
+        )
 
     sums = estimators.by_writer(sample, truncated(log_weights, M), influence, errors)
     direct = np.bincount(sample.writer, influence * predicted)

@@ -70,7 +70,9 @@ class Habits:
     gestures: bool = True  # takes several words at once
 
 
-def type_passage(keyboard: Keyboard, lexicon: Lexicon, text: str, habits: Habits, tally: Tally) -> None:
+def type_passage(
+    keyboard: Keyboard, lexicon: Lexicon, text: str, habits: Habits, tally: Tally
+) -> None:
     """Retype a line key by key, taking the right words when they are offered."""
     passage, index, tapped = Passage(lexicon, text), 0, False
 
@@ -88,11 +90,19 @@ def type_passage(keyboard: Keyboard, lexicon: Lexicon, text: str, habits: Habits
                 if not keyboard.wait(_PATIENCE_SECONDS):
                     raise keyboard.error or PhrasebarError("the server does not answer")
                 offers = [_encode(lexicon, slot.words) if slot else [] for slot in keyboard.slots]
-                tally.bars, tally.words_shown = tally.bars + 1, tally.words_shown + sum(map(len, offers))
-                slot, words = passage.match(index, offers if letters >= habits.letters_before_looking else [])
+                tally.bars, tally.words_shown = (
+                    tally.bars + 1,
+                    tally.words_shown + sum(map(len, offers)),
+                )
+                slot, words = passage.match(
+                    index, offers if letters >= habits.letters_before_looking else []
+                )
                 if words := words if habits.gestures else min(words, 1):
                     keyboard.accept(slot, words)
-                    tally.keystrokes, tally.words_accepted = tally.keystrokes + 1, tally.words_accepted + words
+                    tally.keystrokes, tally.words_accepted = (
+                        tally.keystrokes + 1,
+                        tally.words_accepted + words,
+                    )
                     break
             press(letter)
         index, tapped = index + max(words, 1), words > 0

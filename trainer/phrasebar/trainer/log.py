@@ -59,11 +59,13 @@ def from_rows(rows: Iterable[Mapping[str, Any]]) -> Log:
 
 def has_bar_shape(phrases: Sequence[str], log_propensities: Sequence[float]) -> bool:
     """The sizes that the kernels rely on."""
-    lengths = [len(phrase.split()) for phrase in phrases]
+    text = " ".join(phrases)
+    words = text.split()
     return (
-        0 < len(lengths) <= MAX_SLOTS
-        and 0 < min(lengths) <= max(lengths) <= MAX_WORDS
-        and sum(lengths) == len(log_propensities)
+        len(phrases) <= MAX_SLOTS
+        and words == text.split(" ")
+        and len(words) == len(log_propensities)
+        and all(phrase.count(" ") < MAX_WORDS for phrase in phrases)
     )
 
 
@@ -71,8 +73,14 @@ def check_shape(log: Log) -> None:
     columns = ("phrases", "log_propensities", "shown", "phrase", "words_accepted")
     if any(log[name].null_count for name in (*columns, *Query._fields, "writer")):
         raise LogError("the log has rows with empty columns")
-    for phrases, propensities, shown, phrase, accepted in (row.values() for row in rows(log, columns)):
-        if not (has_bar_shape(phrases, propensities) and phrase < len(shown) == len(phrases) and accepted <= min(shown[phrase], len(phrases[phrase].split()))):
+    for phrases, propensities, shown, phrase, accepted in (
+        row.values() for row in rows(log, columns)
+    ):
+        if not (
+            has_bar_shape(phrases, propensities)
+            and phrase < len(shown) == len(phrases)
+            and accepted <= min(shown[phrase], len(phrases[phrase].split()))
+        ):
             raise LogError("the log has a row that is not a bar with its outcome")
 
 

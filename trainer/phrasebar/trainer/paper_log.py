@@ -74,13 +74,17 @@ def _parse(place: str, context: str, phrase: str, propensity: str, count: str, w
     try:
         # A log probability has no thousands, so a comma can only be a decimal one.
         missing = propensity.strip().lower() in ("", "na", "n/a", "null")
-        log_propensity = math.nan if missing else float(propensity.replace(",", ".").replace("−", "-"))
+        log_propensity = (
+            math.nan if missing else float(propensity.replace(",", ".").replace("−", "-"))
+        )
         accepted = float(count.replace(",", "."))
     except ValueError:
         raise LogError(f"{place}: {propensity[:20]!r} or {count[:20]!r} is not a number") from None
     if log_propensity > 0 or math.isinf(log_propensity):
         raise LogError(f"{place}: generation_prob must be a natural logarithm, so at most 0")
-    if not logs.has_bar_shape([phrase], [0] * len(words)) or accepted not in range(len(words) + 1):
+    if not logs.has_bar_shape([" ".join(words)], [0] * len(words)) or accepted not in range(
+        len(words) + 1
+    ):
         raise LogError(f"{place}: {count[:20]} words accepted of a phrase of {len(words)}")
     return _Row(writer.strip(), context, words, log_propensity, int(accepted))
 

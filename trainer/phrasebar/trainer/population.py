@@ -24,16 +24,25 @@ _PASSAGE_CHUNKS = 60
 
 class Population:
     def __init__(
-        self, lexicon: Lexicon, lines: Iterable[str], kind: str, size: int = simulation.POPULATION, seed: int = 0
+        self,
+        lexicon: Lexicon,
+        lines: Iterable[str],
+        kind: str,
+        size: int = simulation.POPULATION,
+        seed: int = 0,
     ) -> None:
-        self._lines = [line for line in itertools.islice(lines, _MOST_LINES) if any(map(str.isalpha, line))]
+        self._lines = [
+            line for line in itertools.islice(lines, _MOST_LINES) if any(map(str.isalpha, line))
+        ]
         if not self._lines:
             raise CorpusError("the text has no words")
         self._lexicon, self.size = lexicon, size
         self._writer = None if kind == TYPIST else Writer(lexicon, kind)
         self._random = np.random.default_rng(seed)
 
-    def simulate(self, policy: Policy, bars: int, max_words: int = simulation.WORDS) -> tuple[logs.Log, Tally]:
+    def simulate(
+        self, policy: Policy, bars: int, max_words: int = simulation.WORDS
+    ) -> tuple[logs.Log, Tally]:
         """The log that a server would have kept."""
         sampler = Sampler(self._lexicon, policy)
         if self._writer:
@@ -42,7 +51,9 @@ class Population:
         else:
             rows = typist_rows(sampler, self._passages(bars), self._random, max_words, self.size)
             log = logs.from_rows(itertools.islice(rows, bars))
-        shown, accepted = (int(logs.column(log, name).sum()) for name in ("shown", "words_accepted"))
+        shown, accepted = (
+            int(logs.column(log, name).sum()) for name in ("shown", "words_accepted")
+        )
         return log, Tally(len(log), shown, accepted, policy_version=policy.version)
 
     def visit(self, server: str, bars: int, habits: Habits = Habits(), **settings: Any) -> Tally:  # noqa: B008
@@ -50,7 +61,9 @@ class Population:
         with Client(server, **settings | {"outbox_size": 1 << 20}) as client:
             if self._writer:
                 contexts = self._contexts(bars)
-                return live.answer_bars(client, self._lexicon, self._writer, contexts, self._random, self.size)
+                return live.answer_bars(
+                    client, self._lexicon, self._writer, contexts, self._random, self.size
+                )
             tally = Tally()
             for number, text in enumerate(self._passages(bars)):
                 if tally.bars >= bars:
@@ -69,4 +82,6 @@ class Population:
     def _passages(self, count: int) -> Iterator[str]:
         """Each has a bar or more, so `count` of them are enough."""
         for _ in range(count):
-            yield " ".join(self._lines[self._random.integers(len(self._lines))].split()[:_PASSAGE_CHUNKS])
+            yield " ".join(
+                self._lines[self._random.integers(len(self._lines))].split()[:_PASSAGE_CHUNKS]
+            )

@@ -60,7 +60,7 @@ def read_log(
         shares = (kept / max(ours, 1), min((max_bars - kept) / max(others, 1), 1))
         condition += f" AND hash(id) % {_HASH_RANGE} < if(policy_version = ?, ?, ?)"
         query = _LAST_REVISIONS.format(condition=condition) + " ORDER BY issued_ms, id"
-        result = database.execute(query, [favoured, *(int(s * _HASH_RANGE) for s in shares)])
+        result = database.sql(query, params=[favoured, *(int(s * _HASH_RANGE) for s in shares)])
         return result.to_arrow_table().cast(logs.SCHEMA), ours + others
 
 
@@ -68,7 +68,7 @@ def stream_log(source: Path, window: Window) -> Iterator[pa.RecordBatch]:
     """All of a log, in no set order, a batch at a time."""
     with _open(source) as database:
         query = _LAST_REVISIONS.format(condition=window.condition)
-        for batch in database.execute(query).to_arrow_reader(50_000):
+        for batch in database.sql(query).to_arrow_reader(50_000):
             yield batch.cast(logs.SCHEMA)
 
 
@@ -83,7 +83,11 @@ def _open(source: Path) -> Iterator[duckdb.DuckDBPyConnection]:
         for path in paths:
             _check_format(path)
         spill = stack.enter_context(tempfile.TemporaryDirectory())
-        config = {"memory_limit": "1200MB", "temp_directory": spill, "preserve_insertion_order": False}
+        config = {
+            "memory_limit": "1200MB",
+            "temp_directory": spill,
+            "preserve_insertion_order": False,
+        }
         database = stack.enter_context(duckdb.connect(config=config))  # type: ignore[arg-type]
         database.execute("SET enable_progress_bar = false")
         if not paths:

@@ -23,7 +23,12 @@ _WIDTH, _HEIGHT = 560, 200
 
 
 def write_report(
-    folder: Path, lexicon: Lexicon, decision: str, reason: str, live: Policy, verdict: Verdict | None
+    folder: Path,
+    lexicon: Lexicon,
+    decision: str,
+    reason: str,
+    live: Policy,
+    verdict: Verdict | None,
 ) -> Path:
     now = datetime.now(UTC)
     candidate = verdict.candidate if verdict else None
@@ -38,7 +43,9 @@ def write_report(
         evidence=verdict.evidence if verdict else {},
         held_out=verdict and verdict.held_out,
         chart=_chart(verdict.held_out) if verdict and verdict.held_out else None,
-        examples=_examples(Sampler(lexicon, live), Sampler(lexicon, candidate)) if candidate else [],
+        examples=_examples(Sampler(lexicon, live), Sampler(lexicon, candidate))
+        if candidate
+        else [],
     )
     path = folder / f"{now:%Y-%m-%d}" / f"{now:%H%M%S-%f}.html"
     with replacing(path) as draft:
@@ -61,7 +68,10 @@ def _examples(before: Sampler, after: Sampler) -> list[tuple[str, list[str], lis
         return ["".join(render(phrase, cursor, vocabulary.spaced)[1]) for phrase in forms]
 
     openings = phrases(before, "", _EXAMPLES, 3)
-    return [(text, phrases(before, text + " ", 3, 6), phrases(after, text + " ", 3, 6)) for text in openings]
+    return [
+        (text, phrases(before, text + " ", 3, 6), phrases(after, text + " ", 3, 6))
+        for text in openings
+    ]
 
 
 def _chart(held_out: Evaluation) -> dict[str, Any] | None:

@@ -8,13 +8,15 @@ from phrasebar.policy.query import Query
 from phrasebar.policy.sampler import Sampler
 from phrasebar.trainer import log as logs
 from phrasebar.trainer.estimators import effective_size
-from phrasebar.trainer.evaluation import phrase_log_weights
 from phrasebar.trainer.objectives import M
 from phrasebar.trainer.sample import Sample
-from phrasebar.trainer.weighting import truncated
+from phrasebar.trainer.weighting import WEIGHTINGS, truncated
 
 # Nats per drawn word. A six-word phrase is then one of at least 11 equally likely ones, on average.
 EXPLORATION_FLOOR = 0.4
+# The share of a candidate's phrases that must be within M of the log, which is their mean weight.
+# The rest is the reward model's guess, and that can be badly wrong.
+COVERAGE = 0.45
 FEWEST_EFFECTIVE = 60
 SMALLEST_EFFECTIVE_SHARE = 0.005
 _PROBES = 1000
@@ -48,18 +50,35 @@ def _softening(sample: Sample, policy: Policy) -> tuple[float, float]:
     """The factor on all weights that lifts exploration to the floor, and the exploration then."""
     factor, lowest = 1.0, LM_RANGE[0] / policy.weights["lm"]
     while True:
-        nats = exploration(Sampler(sample.lexicon, policy.with_vector(factor * policy.vector)), sample.log)
+        nats = exploration(
+            Sampler(sample.lexicon, policy.with_vector(factor * policy.vector)), sample.log
+        )
         if nats >= EXPLORATION_FLOOR or factor <= lowest:
             return factor, nats
         factor = max(factor * max(0.97 * nats / EXPLORATION_FLOOR, 0.5), lowest)
 
 
 def _reach(sample: Sample, influence: Array, parent: Policy, weights: Array) -> float:
-    """How much of the way from the parent to `weights` leaves enough effective phrases."""
+    """How much of the way from the parent to `weights` the log can still judge."""
     counted = influence[sample.bar]
     needed = max(FEWEST_EFFECTIVE, SMALLEST_EFFECTIVE_SHARE * counted.sum())
-    for share in 0.85 ** np.arange(20):
-        policy = parent.with_vector(parent.vector + share * (weights - parent.vector))
-        if effective_size(counted * truncated(phrase_log_weights(sample, policy, "joint"), M)) >= needed:
-            return float(share)
-    return 0.0
+
+    def measure(share: float) -> tuple[float, float]:
+        ratios, _ = sample.log_ratios(parent.vector + share * (weights - parent.vector))
+        phrase, joint = (
+            counted * truncated(WEIGHTINGS[name].log_weights(sample, ratios)[:, -1], M)
+            for name in ("phrase", "joint")
+        )
+        return phrase.sum(), effective_size(joint)
+
+    least_covered = COVERAGE * measure(0)[0]
+    low, high, share = 0.0, 1.0, 1.0
+    for _ in range(7):
+        covered, effective = measure(share)
+        low, high = (
+            (share, high) if covered >= least_covered and effective >= needed else (low, share)
+        )
+        if low == 1:
+            break
+        share = (low + high) / 2
+    return low

@@ -22,7 +22,13 @@ _UNANSWERED = {"writer": "", "phrase": 0, "words_accepted": 0}
 
 
 class Sample:
-    def __init__(self, lexicon: Lexicon, log: logs.Log, reward: Reward = word_accepted, timing: Timing | None = None) -> None:
+    def __init__(
+        self,
+        lexicon: Lexicon,
+        log: logs.Log,
+        reward: Reward = word_accepted,
+        timing: Timing | None = None,
+    ) -> None:
         """`timing` is that of the policies to be scored."""
         self.lexicon, self.log, self._reward, self._timing = lexicon, log, reward, timing
         logs.check_shape(log)
@@ -38,11 +44,15 @@ class Sample:
         positions = np.arange(self.drawn.shape[1])
         self.shown = self.drawn & (positions < logs.column(log, "shown")[:, None])
         chosen = self.slot == logs.column(log, "phrase")[self.bar]
-        self.accepted = chosen[:, None] & (positions < logs.column(log, "words_accepted")[self.bar, None])
+        self.accepted = chosen[:, None] & (
+            positions < logs.column(log, "words_accepted")[self.bar, None]
+        )
 
         words = pc.list_flatten(pc.split_pattern(texts, " ")).combine_chunks()
         phrase, position = np.nonzero(self.drawn)
-        prefixes = pc.if_else(position == 0, log["prefix"].combine_chunks().take(self.bar[phrase]), "")
+        prefixes = pc.if_else(
+            position == 0, log["prefix"].combine_chunks().take(self.bar[phrase]), ""
+        )
         self.values = self.spread(reward(lexicon, words, prefixes))  # if accepted
         self.rewards = self.values * self.accepted
 
@@ -85,17 +95,23 @@ class Sample:
         grid[self.drawn] = per_word
         return grid
 
-    def redraw(self, sampler: Sampler, bars: Array, random: np.random.Generator) -> tuple["Sample", Array]:
+    def redraw(
+        self, sampler: Sampler, bars: Array, random: np.random.Generator
+    ) -> tuple["Sample", Array]:
         """New bars for the requests behind some logged ones, and each one's index in `bars`."""
         rows, origins = [], []
         requests = logs.rows(self.log.select(TIMING_COLUMNS).take(bars), TIMING_COLUMNS)
         for index, row in enumerate(requests):
             query, words = Query.from_fields(row), row["phrases"][0].count(" ") + 1
-            bar = sampler.draw(query, len(row["phrases"]), words, random, bool(row["after_accepting"]))
+            bar = sampler.draw(
+                query, len(row["phrases"]), words, random, bool(row["after_accepting"])
+            )
             if bar.phrases:
                 rows.append(bar.to_fields(self.lexicon, query) | _UNANSWERED)
                 origins.append(index)
-        return Sample(self.lexicon, logs.from_rows(rows), self._reward, self._timing), np.array(origins, int)
+        return Sample(self.lexicon, logs.from_rows(rows), self._reward, self._timing), np.array(
+            origins, int
+        )
 
 
 def timing_features(timer: Timer, row: dict[str, Any]) -> tuple[list[list[int]], Array]:

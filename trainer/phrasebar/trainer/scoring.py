@@ -50,7 +50,9 @@ class Scorer:
         chunks = list(_list_options(lexicon, log, self.draws))
         keys = np.unique(np.concatenate([distinct for distinct, _, _ in chunks]))
         self._options = _Options(
-            np.concatenate([np.searchsorted(keys, d).astype(np.int32)[which] for d, which, _ in chunks]),
+            np.concatenate(
+                [np.searchsorted(keys, d).astype(np.int32)[which] for d, which, _ in chunks]
+            ),
             np.concatenate([log_base for _, _, log_base in chunks]),
         )
         singles, spans = ~keys[keys < 0], keys[keys >= 0]
@@ -89,7 +91,9 @@ class Scorer:
         def backward(coefficients: Array) -> Array:
             coefficients = coefficients * possible
             pulls = np.zeros(len(values))  # ∂ Σ c · ln Z / ∂ values
-            through_scales = _pull(self._options, scales, values, draws.size, coefficients / totals, pulls)
+            through_scales = _pull(
+                self._options, scales, values, draws.size, coefficients / totals, pulls
+            )
             pulled_tree, pulled_leaves = self._pulled_tree
             pulled_tree.fill(0)
             _spread_spans(pulled_tree, spans, pulls[len(singles) :])
@@ -103,7 +107,9 @@ class Scorer:
             by_marks = np.bincount(draws.marks, coefficients, marks)
             by_marks -= np.bincount(self._single_marks, single_pulls, marks)
             by_lm = (coefficients * draws.log_base).sum() - through_scales - through_spans
-            return np.concatenate([[by_lm], by_word @ word_matrix(vocabulary), by_marks @ MARK_MATRIX])
+            return np.concatenate(
+                [[by_lm], by_word @ word_matrix(vocabulary), by_marks @ MARK_MATRIX]
+            )
 
         return np.where(possible, log_mass - np.log(totals), IMPOSSIBLE), backward
 
@@ -112,12 +118,17 @@ def encode_phrases(lexicon: Lexicon, phrases: list[str]) -> list[list[int]]:
     """A word that this model lacks becomes the end mark, which is never drawn."""
     ids = lexicon.vocabulary.ids
     return [
-        [UNKNOWN_ID if word == PERSONAL_WORD else ids.get(word) or END_ID for word in phrase.split()]
+        [
+            UNKNOWN_ID if word == PERSONAL_WORD else ids.get(word) or END_ID
+            for word in phrase.split()
+        ]
         for phrase in phrases
     ]
 
 
-def _list_options(lexicon: Lexicon, log: logs.Log, draws: Draws) -> Iterator[tuple[Array, Array, Array]]:
+def _list_options(
+    lexicon: Lexicon, log: logs.Log, draws: Draws
+) -> Iterator[tuple[Array, Array, Array]]:
     """Fill `draws`. Yield chunks of options: distinct keys, an index into them, and log bases."""
     buffer = _Options(np.empty(_BUFFER, np.int64), np.empty(_BUFFER))
     filled = done = 0
@@ -131,7 +142,9 @@ def _list_options(lexicon: Lexicon, log: logs.Log, draws: Draws) -> Iterator[tup
         phrases = encode_phrases(lexicon, row["phrases"])
         words = np.array([word for phrase in phrases for word in phrase])
         shape = np.array([[phrase[0] for phrase in phrases], [len(phrase) for phrase in phrases]])
-        while (end := _list_bar(lexicon.space, limits, words, shape, draws, done, buffer, filled)) < 0:
+        while (
+            end := _list_bar(lexicon.space, limits, words, shape, draws, done, buffer, filled)
+        ) < 0:
             if filled:
                 yield chunk()
             else:
@@ -168,11 +181,17 @@ def _list_bar(
             for offset, option in enumerate(space.options[:size]):
                 if option["low"] < option["high"]:
                     key = option["low"] << 32 | option["high"]
-                    listed |= option["low"] <= 1 + word < option["high"] and space.traits[word] & OFFERED > 0
+                    listed |= (
+                        option["low"] <= 1 + word < option["high"]
+                        and space.traits[word] & OFFERED > 0
+                    )
                 else:
                     key = ~(option["word"] << MARK_BITS | option["marks"])
                     listed |= option["word"] == word
-                buffer.key[filled + offset], buffer.log_base[filled + offset] = key, option["log_base"]
+                buffer.key[filled + offset], buffer.log_base[filled + offset] = (
+                    key,
+                    option["log_base"],
+                )
             draws.log_base[draw], draws.marks[draw], state = options.take(space, size, state, word)
             draws.word[draw] = space.history[used + length] = word
             draws.size[draw] = size * listed

@@ -21,18 +21,17 @@ def plausible_writers(sample: Sample) -> Array:
     return np.asarray(((acceptances < bars) | (usual**bars > _IMPLAUSIBLE))[sample.writer])
 
 
-def skew(sample: Sample, included: Array, logger: Policy) -> str | None:
-    """Say why the included bars, all drawn by `logger`, cannot be all that it showed.
+def omits_ignored(sample: Sample, included: Array) -> bool:
+    return bool(np.mean(logs.column(sample.log, "words_accepted")[included] == 0) < _FEWEST_IGNORED)
 
-    Under fair reporting ∂ ln q / ∂ weights has mean 0. Reporting that favours accepted bars
-    favours likely words, which shows in the derivative for `lm`.
+
+def leans_towards(sample: Sample, included: Array, logger: Policy, candidate: Policy) -> bool:
+    """Whether bars drawn by `logger` were likelier to be reported if the candidate favours them.
+
+    Under fair reporting ∂ ln q / ∂ weights has mean 0, in any direction and whatever the writers do.
     """
-    if np.mean(logs.column(sample.log, "words_accepted")[included] == 0) < _FEWEST_IGNORED:
-        return "almost no ignored bars were reported"
     ratios, _ = sample.log_ratios(logger.vector)
-    nudged, _ = sample.log_ratios(logger.vector + _NUDGE * np.eye(len(logger.vector))[0])
+    nudged, _ = sample.log_ratios(logger.vector + _NUDGE * (candidate.vector - logger.vector))
     same_model = logs.column(sample.log, "model_version") == sample.lexicon.model.version
-    scores = sample.per_bar((nudged - ratios)[:, 0])[included & same_model]
-    if abs(scores.sum()) > _LARGEST_Z * np.sqrt(scores @ scores):
-        return "the reported bars are not a fair sample of those drawn"
-    return None
+    scores = sample.per_bar((nudged - ratios).sum(axis=1))[included & same_model]
+    return bool(abs(scores.sum()) > _LARGEST_Z * np.sqrt(scores @ scores))

@@ -20,8 +20,8 @@ from phrasebar.store.registry import Registry
 from phrasebar.trainer import log as logs
 from phrasebar.trainer.archive import Archive
 from phrasebar.trainer.canary import judge_canary, net_savings
-from phrasebar.trainer.gate import Verdict, fit_and_judge
 from phrasebar.trainer.fitting import OBJECTIVES
+from phrasebar.trainer.gate import Verdict, fit_and_judge
 from phrasebar.trainer.reading import Window, read_log
 from phrasebar.trainer.report import write_report
 from phrasebar.trainer.rewards import REWARDS
@@ -68,7 +68,8 @@ class Trainer:
 
     def start_timing(self, lines: Iterable[str], attention_cost: float, exploration: float) -> Run:
         return self._run(
-            "train-timing", lambda live: learn_from_text(self._lexicon, live, lines, attention_cost, exploration)
+            "train-timing",
+            lambda live: learn_from_text(self._lexicon, live, lines, attention_cost, exploration),
         )
 
     def _run(self, job: str, propose: Callable[[Policy], Verdict | None]) -> Run:
@@ -90,7 +91,9 @@ class Trainer:
         if state.canary:
             run = self._judge_canary(state, state.canary)
         elif state.paused and not self._plan.dry_run:
-            run = Run("paused", "publishing is paused since a rollback: see `policy resume`", state.live)
+            run = Run(
+                "paused", "publishing is paused since a rollback: see `policy resume`", state.live
+            )
         elif verdict := propose(live):
             evidence = {"source": job, "model": self._lexicon.model.version, **verdict.evidence}
             if (gain := verdict.gain) and math.isfinite(gain.low):
@@ -98,7 +101,9 @@ class Trainer:
             run = self._act(verdict, state, evidence)
         else:
             run = Run("nothing_to_do", "no settled bars in the window", state.live)
-        report = write_report(self._archive.reports, self._lexicon, run.decision, run.reason, live, verdict)
+        report = write_report(
+            self._archive.reports, self._lexicon, run.decision, run.reason, live, verdict
+        )
         return dataclasses.replace(run, report=str(report))
 
     def _read(self, since: float, favoured: Policy) -> tuple[Sample, int]:
@@ -123,7 +128,9 @@ class Trainer:
         if verdict.publish and candidate:
             decision = "would_publish" if self._plan.dry_run else "canary" if share else "published"
             state = self._change(state, lambda now: now.publishing(candidate, evidence, share))
-        return Run(decision, verdict.reason, state.live, candidate and candidate.to_dict(), evidence)
+        return Run(
+            decision, verdict.reason, state.live, candidate and candidate.to_dict(), evidence
+        )
 
     def _judge_canary(self, state: Registry, canary: registry.Canary) -> Run:
         sample, _ = self._read(canary.since, state.policy(canary.version))
@@ -157,5 +164,7 @@ class Trainer:
         if not self._plan.dry_run:
             figures = {k: v for k, v in run.evidence.items() if isinstance(v, int | float)}
             figures["seconds"] = time.time() - started
-            last = status.JobStatus(finished_at=time.time(), decision=run.decision, reason=run.reason, figures=figures)
+            last = status.JobStatus(
+                finished_at=time.time(), decision=run.decision, reason=run.reason, figures=figures
+            )
             status.write_job(self._store, job, last)

@@ -124,10 +124,16 @@ def measure_savings(
 
 
 def typist_rows(
-    sampler: Sampler, lines: Iterable[str], random: np.random.Generator, max_words: int, population: int
+    sampler: Sampler,
+    lines: Iterable[str],
+    random: np.random.Generator,
+    max_words: int,
+    population: int,
 ) -> Iterator[dict[str, object]]:
     """The rows that a server would log of typists who take the lines in turn."""
     for index, line in enumerate(lines):
         for key in retype(sampler, Passage(sampler.lexicon, line), max_words, random):
             if key.query and key.bar and key.bar.phrases:
-                yield log_row(sampler, key.query, key.bar, index % population, key.phrase, key.words_accepted)
+                yield log_row(
+                    sampler, key.query, key.bar, index % population, key.phrase, key.words_accepted
+                )

@@ -59,7 +59,12 @@ class Writer:
 
 @kernel
 def _fill_chances(
-    space: options.Space, context: Array, words: Array, lengths: Array, appeal: Array, chances: Array
+    space: options.Space,
+    context: Array,
+    words: Array,
+    lengths: Array,
+    appeal: Array,
+    chances: Array,
 ) -> None:
     start, _ = options.begin(space, context)
     first_total = 1.0

@@ -30,7 +30,9 @@ _REFRESH_SECONDS = 1.0
 
 
 class Bridge:
-    def __init__(self, server: str, swaps: Mapping[str, Callable[[], str]], settings: Mapping[str, Any]) -> None:
+    def __init__(
+        self, server: str, swaps: Mapping[str, Callable[[], str]], settings: Mapping[str, Any]
+    ) -> None:
         """Each of `swaps` publishes a policy, and returns a message for the page."""
         self._server, self._swaps, self._settings = server, swaps, settings
         self._hosts: tuple[str, ...] = ()
@@ -42,7 +44,9 @@ class Bridge:
             try:
                 web = await serve(self._converse, "127.0.0.1", port, process_request=self._route)
             except OSError as error:
-                raise OSError(f"cannot listen on 127.0.0.1:{port}: {os.strerror(error.errno or 0)}") from error
+                raise OSError(
+                    f"cannot listen on 127.0.0.1:{port}: {os.strerror(error.errno or 0)}"
+                ) from error
             async with web:
                 port = next(iter(web.sockets)).getsockname()[1]
                 self._hosts = (f"127.0.0.1:{port}", f"localhost:{port}")
@@ -56,13 +60,21 @@ class Bridge:
         path = request.path.partition("?")[0]
         if path == "/socket":
             same_origin = request.headers.get_all("Origin") == [f"http://{hosts[0]}"]
-            return None if same_origin else connection.respond(HTTPStatus.FORBIDDEN, "foreign origin\n")
+            return (
+                None
+                if same_origin
+                else connection.respond(HTTPStatus.FORBIDDEN, "foreign origin\n")
+            )
         if path not in _FILES:
             return connection.respond(HTTPStatus.NOT_FOUND, "not found\n")
         name, kind = _FILES[path]
-        response = connection.respond(HTTPStatus.OK, Path(__file__).with_name(name).read_text("utf-8"))
+        response = connection.respond(
+            HTTPStatus.OK, Path(__file__).with_name(name).read_text("utf-8")
+        )
         del response.headers["Content-Type"]
-        response.headers.update({"Content-Type": f"{kind}; charset=utf-8", "Content-Security-Policy": _POLICY})
+        response.headers.update(
+            {"Content-Type": f"{kind}; charset=utf-8", "Content-Security-Policy": _POLICY}
+        )
         return response
 
     async def _converse(self, socket: ServerConnection) -> None:
@@ -114,12 +126,17 @@ def _apply(keyboard: AsyncKeyboard, message: dict[str, Any]) -> None:
 
 
 def _state(keyboard: AsyncKeyboard) -> dict[str, Any]:
-    runs = itertools.groupby(zip(keyboard.origins, keyboard.text, strict=True), lambda pair: pair[0])
+    runs = itertools.groupby(
+        zip(keyboard.origins, keyboard.text, strict=True), lambda pair: pair[0]
+    )
     return {
         "before": keyboard.text[: keyboard.cursor],
-        "runs": [{"slot": slot, "text": "".join(letter for _, letter in run)} for slot, run in runs],
+        "runs": [
+            {"slot": slot, "text": "".join(letter for _, letter in run)} for slot, run in runs
+        ],
         "slots": [
-            slot and {"words": slot.words, "logPropensity": slot.log_propensity, "kept": slot.taken > 0}
+            slot
+            and {"words": slot.words, "logPropensity": slot.log_propensity, "kept": slot.taken > 0}
             for slot in keyboard.slots
         ],
         "current": keyboard.is_current,

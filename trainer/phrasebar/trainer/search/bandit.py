@@ -51,6 +51,8 @@ def epsilon_greedy(
                 state = states[random.integers(len(states))]
                 action = int(random.choice(task.actions(state)))
                 following, loss = task.step(state, action)
-                seen.append((task.features(state), action, loss + total_loss(task, following, choose)))
+                seen.append(
+                    (task.features(state), action, loss + total_loss(task, following, choose))
+                )
         if seen:
             learn_from(Deviations(*map(np.array, zip(*seen, strict=True))), learner)

@@ -24,7 +24,9 @@ class Task(Protocol[State]):
         """What the reference policy does. It may know the answer, and need not be good."""
 
 
-def trajectory(task: Task[State], state: State, choose: Chooser[State]) -> Iterator[tuple[State, int, float]]:
+def trajectory(
+    task: Task[State], state: State, choose: Chooser[State]
+) -> Iterator[tuple[State, int, float]]:
     """Yield each state passed through, the action taken there, and its loss."""
     while task.actions(state):
         action = choose(state)

@@ -20,7 +20,10 @@ def learn_from_log(sample: Sample, live: Policy) -> Verdict:
     if not live.timing:
         return Verdict(False, "the live policy has no timing to improve: start with --text")
     log, timing = sample.log, live.timing
-    explored = log["explored_phrase"].is_valid().to_numpy() & log["episode_keystrokes"].is_valid().to_numpy()
+    explored = (
+        log["explored_phrase"].is_valid().to_numpy()
+        & log["episode_keystrokes"].is_valid().to_numpy()
+    )
     _, judging, objection = screen(sample, live, explored)
     if objection:
         return Verdict(False, objection)
@@ -30,7 +33,10 @@ def learn_from_log(sample: Sample, live: Policy) -> Verdict:
     influence = capped_influence(writer, np.ones(len(writer), bool))
     within_cap = np.random.default_rng(0).random(len(writer)) < influence
     # The loss that the state explains is the same under both policies, so it is only noise.
-    surprise = deviations.loss - deviations.features @ np.linalg.lstsq(deviations.features, deviations.loss)[0]
+    surprise = (
+        deviations.loss
+        - deviations.features @ np.linalg.lstsq(deviations.features, deviations.loss)[0]
+    )
     fits, saved = [], np.zeros(len(writer))
     for held in range(FOLDS):
         learner = Classifier(timing.matrix, CAUTION)
@@ -39,7 +45,9 @@ def learn_from_log(sample: Sample, live: Policy) -> Verdict:
         old, new = (_would_choose(costs, deviations) for costs in (timing.matrix, learner.weights))
         saved[fold == held] = (len(LENGTHS) * (old - new) * surprise)[fold == held]
 
-    sums = np.array([np.bincount(writer, influence * x) for x in (saved * sample.phrases[judging], 1)])
+    sums = np.array(
+        [np.bincount(writer, influence * x) for x in (saved * sample.phrases[judging], 1)]
+    )
     gain = jackknife(lambda total: total[0] / total[1], sums)
     publish = gain.low > 0
     reason = f"{'a' if publish else 'no sure'} gain on held-out writers: {gain} keystrokes per bar"
@@ -61,7 +69,9 @@ def _deviations(sample: Sample, attention_cost: float, included: Array) -> Devia
         actions.append(np.searchsorted(LENGTHS, row["shown"][phrase]))
 
     # Episodes cover different amounts of text, so each is credited for it at the average rate.
-    spent = logs.column(log, "episode_keystrokes") + attention_cost * logs.column(log, "episode_words_shown")
+    spent = logs.column(log, "episode_keystrokes") + attention_cost * logs.column(
+        log, "episode_words_shown"
+    )
     characters = logs.column(log, "episode_characters")
     whole_words = logs.column(log, "prefix") == ""
     rate = np.nansum(spent[whole_words]) / max(np.nansum(characters[whole_words]), 1)

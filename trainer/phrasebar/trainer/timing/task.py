@@ -95,12 +95,16 @@ class KeyboardTask:
         if shown and offer.lingers[slot]:
             showing |= {offer.firsts[slot]}
         if slot + 1 < len(offer.firsts):
-            return Moment(script, token, letters, passed_over, tapped, slot + 1, showing, taking), loss
+            return Moment(
+                script, token, letters, passed_over, tapped, slot + 1, showing, taking
+            ), loss
         if taking:
             return script.start(token + taking, tapped=True), loss + 1
         if letters + 2 == script.costs[token]:
             return script.start(token + 1), loss + 2  # the last letter, and the space
-        return Moment(script, token, letters + 1, passed_over | showing, False, 0, frozenset(), 0), loss + 1
+        return Moment(
+            script, token, letters + 1, passed_over | showing, False, 0, frozenset(), 0
+        ), loss + 1
 
     def reference(self, state: Moment) -> int:
         """The best action, knowing the text to come and the bars that would be drawn."""
@@ -118,5 +122,7 @@ class KeyboardTask:
             return 0.0
         if state not in self._least:
             steps = ((self.step(state, action), action) for action in _ACTIONS)
-            self._least[state] = min((loss + self._least_loss(then), a) for (then, loss), a in steps)
+            self._least[state] = min(
+                (loss + self._least_loss(then), a) for (then, loss), a in steps
+            )
         return self._least[state][0]

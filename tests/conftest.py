@@ -1,0 +1,116 @@
+import contextlib
+import itertools
+import os
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+from phrasebar.cli.processes import embedded_redis, local_server
+from phrasebar.client import Client
+from phrasebar.ngram.build import build_model
+from phrasebar.ngram.model import load_model
+from phrasebar.policy.query import Lexicon
+from phrasebar.store.connection import Store
+from phrasebar.trainer.archive import Archive
+from tests.corpus import ODDITIES, reviews
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_environment(tmp_path_factory):
+    """Keep the key and the demo's cache out of the user's home, and their settings out of tests."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("PHRASEBAR_")]:
+            patch.delenv(name)
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "test.model"
+    build_model(reviews(3000) + ODDITIES, path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def lexicon(model):
+    return Lexicon(load_model(model))
+
+
+@pytest.fixture(scope="session")
+def held_out(tmp_path_factory):
+    path = tmp_path_factory.mktemp("text") / "held-out.txt"
+    path.write_text("\n".join(reviews(300, seed=1)), "utf-8")
+    return path
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def stack():
+    with contextlib.ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def redis(tmp_path, stack):
+    return stack.enter_context(embedded_redis(tmp_path / "redis"))
+
+
+@pytest.fixture
+def store(redis):
+    return Store(redis.address)
+
+
+@pytest.fixture
+def archive(tmp_path):
+    return Archive(tmp_path / "archive")
+
+
+@pytest.fixture
+def start_server(model, redis, tmp_path, stack):
+    numbers = itertools.count()
+
+    def start(*arguments, model=model, redis=redis.address):
+        log = tmp_path / f"server-{next(numbers)}.log"
+        return stack.enter_context(local_server(model, redis, log, *map(str, arguments)))
+
+    return start
+
+
+@pytest.fixture
+def server(start_server):
+    return start_server()
+
+
+@pytest.fixture
+def client(server):
+    with Client(server.address, deadline=10) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def shared_client(model, tmp_path_factory):
+    """For tests that change nothing on the server."""
+    folder = tmp_path_factory.mktemp("shared")
+    with (
+        embedded_redis(folder / "redis") as redis,
+        local_server(model, redis.address, folder / "server.log", "--writer-rate", "0") as server,
+        Client(server.address, deadline=10) as client,
+    ):
+        yield client

@@ -1,0 +1,93 @@
+"""Eq. 3 the slow way, a word at a time. The kernels are tested against this."""
+
+import functools
+import itertools
+import math
+
+from phrasebar.ngram.matching import unaccented
+from phrasebar.policy.features import WORD_FEATURES, word_matrix
+from phrasebar.policy.options import LOG_PERSONAL, LOG_SLIP
+from phrasebar.text.files import read_lines
+from phrasebar.text.tokens import SENTENCE_ENDS, is_word
+
+
+def read_arpa(path):
+    """Each n-gram's log10 probability and backoff."""
+    rows = (line.rstrip("\n").split("\t") for line in read_lines(path) if "\t" in line)
+    return {
+        tuple(row[1].split(" ")): (float(row[0]), float(row[2]) if row[2:] else 0.0) for row in rows
+    }
+
+
+class Dense:
+    def __init__(self, lexicon, arpa):
+        self.lexicon, self.grams, self.order = lexicon, read_arpa(arpa), lexicon.model.order
+        vocabulary = lexicon.vocabulary
+        self.offered = list(itertools.compress(vocabulary.words, vocabulary.offered))
+        self.features = {
+            word: dict(zip(WORD_FEATURES, row, strict=True))
+            for word, row in zip(vocabulary.words, word_matrix(vocabulary), strict=True)
+        }
+        self.log10 = functools.cache(self._log10)
+
+    def _log10(self, context, word):
+        if (*context, word) in self.grams:
+            return self.grams[*context, word][0]
+        return self.grams.get(context, (0, 0))[1] + self.log10(context[1:], word)
+
+    def history(self, query):
+        """The longest known end of the context."""
+        context = tuple(query.context[-self.lexicon.context_words :])
+        return next(context[k:] for k in range(len(context)) if context[k:] in self.grams)
+
+    def distribution(self, weights, query, firsts, phrase):
+        """ln p of each word that may follow `phrase`, given the earlier slots' first words."""
+        history = (*self.history(query), *("<unk>" if w == "<personal>" else w for w in phrase))
+        context = history[max(len(history) - self.order + 1, 0) :]
+        for index in reversed(range(len(context))):
+            if (
+                context[index] in SENTENCE_ENDS
+                and 10 ** self.log10((context[index],), "</s>") > 0.5
+            ):
+                context = ("<s>", *context[index + 1 :])  # a model of separate sentences restarts
+                break
+        pairs, scores = set(itertools.pairwise(history)), {}
+        for word in self.offered:
+            if word in query.blocked or word == history[-1] or (history[-1], word) in pairs:
+                continue
+            features = {"lm": math.log(10) * self.log10(context, word), **self.features[word]}
+            if phrase:
+                if not is_word(word) and not is_word(history[-1]):
+                    continue
+            elif word in firsts or not self._mark(query, word, features):
+                continue
+            scores[word] = sum(weights.get(name, 0) * value for name, value in features.items())
+        personal = 0 if phrase else query.personal - firsts.count("<personal>")
+        if personal:
+            scores["<personal>"] = weights["lm"] * LOG_PERSONAL + weights.get("personal", 0)
+        top = max(scores.values(), default=0)
+        total = math.fsum(
+            math.exp(s - top) * (personal if w == "<personal>" else 1) for w, s in scores.items()
+        )
+        return {word: score - top - math.log(total) for word, score in scores.items()}
+
+    def _mark(self, query, word, features):
+        """Add a first word's marks, and say whether it may be drawn at all."""
+        vocabulary, prefix = self.lexicon.vocabulary, query.prefix
+        word_id = vocabulary.ids[word]
+        corrected = query.corrects and word_id in self.lexicon.matcher.match(prefix).corrections
+        features["lm"] += LOG_SLIP * corrected
+        features["correction"] = corrected
+        features["passed_over"] = word in query.passed_over
+        features["typed_in_full"] = word == prefix
+        features["used"] = word in query.used
+        features["used_rare"] = word in query.used and vocabulary.log10_unigram[word_id] < -4
+        fits = word.startswith(prefix) or unaccented(word).startswith(prefix)
+        return word != query.kept and (corrected or (fits and (is_word(word) or query.punctuates)))
+
+    def log_propensities(self, weights, query, phrases):
+        return [
+            self.distribution(weights, query, [p[0] for p in phrases[:slot]], phrase[:k])[word]
+            for slot, phrase in enumerate(phrases)
+            for k, word in enumerate(phrase)
+        ]

@@ -1,0 +1,149 @@
+import json
+import re
+import subprocess
+import sys
+import urllib.parse
+import urllib.request
+
+import pytest
+import yaml
+
+from phrasebar.cli.processes import PHRASEBAR, child, free_port, wait_for_line
+from phrasebar.client import Client, Tls
+from tests.support import ROOT, eventually, make_certificate, program, result, scrape
+
+DEPLOY = ROOT / "deploy"
+MANIFESTS = [
+    DEPLOY / "kubernetes" / name
+    for name in yaml.safe_load((DEPLOY / "kubernetes/kustomization.yaml").read_text())["resources"]
+]
+RULES = yaml.safe_load((DEPLOY / "prometheus/alerts.yml").read_text())["groups"][0]["rules"]
+
+
+def check(*command):
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_alerts_fire_and_each_has_a_runbook():
+    check(program("promtool"), "test", "rules", DEPLOY / "prometheus/alerts.test.yml")
+    check(program("promtool"), "check", "config", DEPLOY / "prometheus/prometheus.yml")
+    for text in (
+        (DEPLOY / "prometheus/alerts.test.yml").read_text(),
+        (ROOT / "docs/runbook.md").read_text(),
+    ):
+        assert set(re.findall(r"Phrasebar[A-Z]\w+", text)) == {rule["alert"] for rule in RULES}
+
+
+def test_compose_and_kubernetes_files_are_valid():
+    check(
+        sys.executable,
+        "-m",
+        "check_jsonschema",
+        "--builtin-schema",
+        "vendor.compose-spec",
+        DEPLOY / "compose.yaml",
+    )
+    check(sys.executable, "-m", "kubernetes_validate", "--strict", *MANIFESTS)
+
+
+def commands(source):
+    if source == "compose":
+        services = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"].values()
+        return [
+            service["command"] for service in services if service["image"].startswith("phrasebar")
+        ]
+    specs = [
+        document.get("spec", {})
+        for path in MANIFESTS
+        for document in yaml.safe_load_all(path.read_text())
+    ]
+    pods = [spec.get("jobTemplate", {}).get("spec", spec).get("template") for spec in specs]
+    return [pod["spec"]["containers"][0]["args"] for pod in pods if pod]
+
+
+@pytest.mark.parametrize("source", ["compose", "kubernetes"])
+def test_their_commands_run(source, model, redis, tmp_path, stack, monkeypatch):
+    """With mounts replaced by local files, and public addresses by loopback."""
+    monkeypatch.setenv("PHRASEBAR_REDIS", redis.address)
+    cert, _ = make_certificate(tmp_path / "tls")
+    for name in ("keys", "tokens"):
+        (tmp_path / name).write_text(secret := "s" * 32)
+
+    def localised(argument):
+        argument = re.sub(r"=(/run)?/secrets|=(?=/archive)", f"={tmp_path}", argument)
+        return re.sub(
+            r"0\.0\.0\.0:\d+", "127.0.0.1:0", argument.replace("/models/live.model", str(model))
+        )
+
+    signs = {"serve": '"serving"', "archive": None, "train": "nothing_to_do"}
+    assert [command[0] for command in commands(source)] == list(signs)
+    for command in commands(source):
+        process = stack.enter_context(
+            child([*PHRASEBAR, *map(localised, command)], log := tmp_path / command[0].upper())
+        )
+        if command[0] == "archive":
+            eventually((tmp_path / "archive/archive.json").exists)
+            continue
+        line = wait_for_line(process, log, lambda line, sign=signs[command[0]]: sign in line)
+        if command[0] == "serve":
+            tls = Tls(cert) if source == "kubernetes" else None
+            with Client(json.loads(line)["listen"], tls=tls, token=secret, deadline=10) as client:
+                assert client.suggest("").suggestions
+
+
+def test_prometheus_answers_every_dashboard_query(
+    model, held_out, redis, server, archive, tmp_path, stack
+):
+    scrapes = [
+        {
+            "job_name": "phrasebar",
+            "scrape_interval": "500ms",
+            "static_configs": [{"targets": [server.metrics]}],
+        }
+    ]
+    (tmp_path / "config.yml").write_text(yaml.safe_dump({"scrape_configs": scrapes}))
+    address = f"127.0.0.1:{free_port()}"
+    flags = {
+        "config.file": tmp_path / "config.yml",
+        "storage.tsdb.path": tmp_path / "tsdb",
+        "web.listen-address": address,
+    }
+    process = stack.enter_context(
+        child(
+            [program("prometheus"), *(f"--{k}={v}" for k, v in flags.items())],
+            log := tmp_path / "prometheus.log",
+        )
+    )
+    wait_for_line(process, log, lambda line: "Server is ready" in line)
+
+    def values(query):
+        form = urllib.parse.urlencode({"query": query.replace("$__rate_interval", "2m")})
+        with urllib.request.urlopen(f"http://{address}/api/v1/query?{form}") as reply:
+            return [
+                series["value"][1]
+                for series in json.load(reply)["data"]["result"]
+                if series["value"][1] != "NaN"
+            ]
+
+    eventually(lambda: values("up"))
+    result("simulate", held_out, "--model", model, "--server", server.address)
+    result(
+        "train",
+        "--model",
+        model,
+        "--redis",
+        redis.address,
+        "--archive",
+        archive.path,
+        "--settle",
+        0,
+    )
+    eventually(lambda: values('phrasebar_job_figure{figure="gain"}'))
+    panels = json.loads((DEPLOY / "grafana/dashboards/phrasebar.json").read_text())["panels"]
+    queries = [target["expr"] for panel in panels for target in panel.get("targets", [])]
+    assert len(queries) > 20
+    assert [query for query in queries if not values(query)] == []
+    assert set(re.findall(r"phrasebar_\w+", str(RULES))) <= set(
+        re.findall(r"phrasebar_\w+", scrape(server))
+    )

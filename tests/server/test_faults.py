@@ -1,0 +1,168 @@
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from phrasebar.cli.processes import embedded_redis
+from phrasebar.client import Client, ClientError
+from phrasebar.ngram.build import build_model
+from phrasebar.policy.policy import REFERENCE, Policy
+from phrasebar.store.registry import Record, read_registry, update_registry
+from phrasebar.trainer.sample import Sample
+from phrasebar.v1.suggestion_pb2 import OUTCOME_STATUS_STORED, Outcome
+from tests.corpus import reviews
+from tests.support import archived, eventually, metric, publish, stored_events, ticket_of
+
+LEARNED = Policy(weights={"lm": 3, "long_word": 1})
+
+
+def assert_serves_but_refuses_outcomes(client, policy):
+    response = client.suggest("")
+    assert (len(response.suggestions), response.policy_version) == (3, policy.version)
+    with pytest.raises(ClientError, match="UNAVAILABLE: Redis"):
+        client.report(outcomes := [Outcome(ticket=response.ticket)])
+    return outcomes
+
+
+def test_redis_stalled_then_full(client, redis, store):
+    publish(store, LEARNED, client)
+    redis.process.send_signal(signal.SIGSTOP)
+    try:
+        assert_serves_but_refuses_outcomes(client, LEARNED)
+    finally:
+        redis.process.send_signal(signal.SIGCONT)
+    with store.primary("") as admin:
+        admin.config_set("maxmemory", 1)
+        outcomes = assert_serves_but_refuses_outcomes(client, LEARNED)
+        admin.config_set("maxmemory", 0)
+    assert client.report(outcomes) == [OUTCOME_STATUS_STORED]
+
+
+def test_redis_down_at_start_and_later(start_server, redis, store, tmp_path):
+    publish(store, LEARNED)
+    redis.process.kill()
+    server = start_server()
+    with Client(server.address, deadline=10) as client:
+        outcomes = assert_serves_but_refuses_outcomes(client, REFERENCE)
+        assert (
+            metric(server, "phrasebar_redis_up") == metric(server, "phrasebar_policy_synced") == 0
+        )
+        with embedded_redis(tmp_path / "redis", port=int(redis.address.rpartition(":")[2])):
+            eventually(lambda: client.suggest("").policy_version == LEARNED.version)
+            assert client.report(outcomes) == [OUTCOME_STATUS_STORED]
+        eventually(lambda: metric(server, "phrasebar_redis_up") == 0)
+        assert_serves_but_refuses_outcomes(client, LEARNED)
+
+
+def test_a_wiped_redis_changes_nothing_and_is_restored(server, client, store, archive):
+    publish(store, LEARNED, client)
+    client.report([Outcome(ticket=client.suggest("").ticket)])
+    eventually(lambda: metric(server, "phrasebar_backlog_events") == 1)
+    archive.sync(store)
+    before = read_registry(store)
+    with store.primary("") as admin:
+        admin.flushall()
+    eventually(lambda: metric(server, "phrasebar_backlog_events") == 0)
+    assert client.suggest("").policy_version == LEARNED.version
+    archive.sync(store)
+    assert read_registry(store) == before
+
+
+@pytest.mark.parametrize("weights", [{"lm": 2, "colour": 1}, {"lm": 80}, {"lm": 3}])
+def test_a_bad_or_altered_policy_is_refused(server, client, store, weights):
+    publish(store, LEARNED, client)
+    bad = Record(version="bad", policy={"weights": weights}, parent=LEARNED.version)
+    update_registry(
+        store,
+        lambda state: state.model_copy(update={"live": "bad", "records": (*state.records, bad)}),
+    )
+    eventually(lambda: metric(server, "phrasebar_policy_refused") == 1)
+    assert client.suggest("").policy_version == LEARNED.version
+    update_registry(store, lambda state: state.rolling_back())
+    eventually(lambda: metric(server, "phrasebar_policy_refused") == 0)
+
+
+def test_sigterm_lets_a_report_in_flight_finish(server, client, store):
+    outcome = Outcome(ticket=client.suggest("").ticket)
+    with store.primary("") as admin, ThreadPoolExecutor() as threads:
+        admin.client_pause(1500, all=False)
+        report = threads.submit(client.report, [outcome])
+        eventually(lambda: any(c["cmd"] == "eval" for c in admin.client_list()))
+        server.process.terminate()
+        assert report.result() == [OUTCOME_STATUS_STORED]
+    assert server.process.wait(20) == 0
+    assert len(stored_events(store)) == 1
+
+
+def test_a_hundred_swaps_under_load(server, client, store, archive, lexicon):
+    """No request fails, and each response's propensities are those of the version that it names."""
+    policies = [
+        Policy(weights={"lm": 1 + number / 20, "long_word": number % 3}) for number in range(100)
+    ]
+    done = threading.Event()
+
+    def load():
+        while not done.wait(0.02):
+            responses = [client.suggest("The food was ", writer_id="") for _ in range(10)]
+            for response in responses:
+                ticket = ticket_of(response)
+                assert ticket.policy_version == response.policy_version
+                assert ticket.log_propensities == [
+                    p for s in response.suggestions for p in s.log_propensities
+                ]
+            client.report([Outcome(ticket=response.ticket) for response in responses])
+
+    with ThreadPoolExecutor() as threads:
+        callers = [threads.submit(load) for _ in range(2)]
+        try:
+            for policy in policies:
+                publish(store, policy, client)
+        finally:
+            done.set()
+        for caller in callers:
+            caller.result()
+    archive.sync(store)
+    log = archived(archive)
+    versions = np.array(log["policy_version"])
+    assert len(set(versions)) >= 95
+    for policy in (policy for policy in policies if policy.version in versions):
+        ratios, _ = Sample(lexicon, log.filter(versions == policy.version)).log_ratios(
+            policy.vector
+        )
+        assert np.abs(ratios).max() < 1e-9
+    assert metric(server, "phrasebar_policy_swaps_total") == 100
+    assert not metric(server, "phrasebar_tickets_total", version=REFERENCE.version)  # retired
+
+
+def test_a_rebuilt_model_rolls_out_beside_the_old(
+    client, start_server, store, archive, lexicon, tmp_path
+):
+    publish(store, LEARNED, client)
+    build_model(
+        ["Aardvarks adore the food."] * 200 + reviews(500, seed=5), tmp_path / "new.model", order=3
+    )
+    with Client(start_server(model=tmp_path / "new.model").address, deadline=10) as new:
+        assert new.suggest("").policy_version == LEARNED.version
+        for issuer, receiver in ((client, new), (new, client)):
+            receiver.report(
+                [Outcome(ticket=issuer.suggest(text).ticket) for text in ("", "A", "The ")]
+            )
+    archive.sync(store)
+    log = archived(archive)
+    assert (len(log), len(set(log["model_version"].to_pylist()))) == (6, 2)
+    ratios, backward = Sample(lexicon, log).log_ratios(LEARNED.vector)
+    assert np.isfinite(backward(np.exp(ratios))).all()
+
+
+def test_a_canary_serves_its_writers_only(client, store):
+    publish(store, LEARNED, share=0.3)
+
+    def versions():
+        return [client.suggest("", writer_id=str(writer)).policy_version for writer in range(200)]
+
+    eventually(lambda: LEARNED.version in versions())
+    assert 30 < versions().count(LEARNED.version) < 90
+    assert versions() == versions()
+    assert client.suggest("", writer_id="").policy_version == REFERENCE.version

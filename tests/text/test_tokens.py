@@ -1,0 +1,55 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from phrasebar.text.blocklist import is_blocked, read_blocklist
+from phrasebar.text.cursor import read_cursor
+from phrasebar.text.tokens import is_offerable, is_opaque, split_chunk, tokenize
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Great food!!! Really?!", "great food ! really ?"),
+        ("didn‘t didn’t DIDN'T", "didn't didn't didn't"),
+        ("Dr. Lee paid 3.5 at 6 p.m. So...", "dr. lee paid 3.5 at 6 p.m. so …"),
+        ("Qu’est-ce que l’été", "qu' est-ce que l' été"),
+        ("cafe\u0301 (home-made)", "café ( home-made )"),
+        ("see http://example.com/a, me@example.com.", "see <unk> , <unk> ."),
+        ("call 602-555-0143 or 5550143", "call <unk> or <unk>"),
+        ("ok👍🏽👨‍👩‍👧", "ok 👍🏽 👨‍👩‍👧"),
+        ("हिन्दी ភាសាខ្មែរ می\u200cخواهم", "हिन्दी ភាសាខ្មែរ می\u200cخواهم"),
+    ],
+)
+def test_tokens(text, words):
+    assert tokenize(text) == words.split()
+
+
+@given(st.text())
+def test_splitting_loses_no_character(text):
+    for chunk in text.split():
+        assert is_opaque(chunk) or "".join(split_chunk(chunk)) == chunk
+
+
+@given(st.text(), st.text(), st.booleans())
+def test_a_cursor_names_only_text_that_is_there(before, after, finished):
+    if cursor := read_cursor(before, after, finished):
+        assert before.endswith(cursor.typed)
+        assert before.endswith(cursor.gap)
+        assert after.startswith(cursor.rest)
+
+
+@pytest.mark.parametrize("word", ["42", "a1", "(", "<unk>", "example.com", "me@example", "👍"])
+def test_numbers_addresses_and_brackets_are_not_offerable(word):
+    assert not is_offerable(word)
+
+
+def test_a_blocklist_is_read_as_people_write_it(tmp_path):
+    path = tmp_path / "list.txt"
+    path.write_bytes('\ufeff# mine\r\nDarn, "heck";\r\n\r\n  Fo’c \r\n'.encode())
+    assert read_blocklist(path) == ["darn", "fo'c", "heck"]
+    assert [is_blocked(w, {"darn"}) for w in ("darn's", "darn-good", "darning")] == [
+        True,
+        True,
+        False,
+    ]

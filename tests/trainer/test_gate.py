@@ -1,0 +1,143 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from benchmarks.gate import few_ignored, noise, one_accepts_all, only_acceptances
+from phrasebar.errors import ConflictError
+from phrasebar.policy.policy import REFERENCE, Policy
+from phrasebar.policy.presets import PRESETS
+from phrasebar.policy.sampler import Sampler
+from phrasebar.store.registry import read_registry
+from phrasebar.trainer import log as logs
+from phrasebar.trainer import restraint
+from phrasebar.trainer.fitting import OBJECTIVES
+from phrasebar.trainer.gate import fit_and_judge
+from phrasebar.trainer.report import write_report
+from phrasebar.trainer.rewards import keystrokes_saved, word_accepted
+from phrasebar.trainer.sample import Sample
+from phrasebar.trainer.simulation import read_queries, sample_contexts, true_reward
+from phrasebar.trainer.training import Plan, Trainer
+from phrasebar.trainer.typist import measure_savings
+from phrasebar.trainer.writers import Writer
+from tests.support import publish
+
+
+def judge(lexicon, log, live=REFERENCE, objective="default", reward=word_accepted):
+    return fit_and_judge(Sample(lexicon, log, reward), live, OBJECTIVES[objective])
+
+
+@pytest.mark.parametrize(
+    ("kind", "objective"),
+    [
+        ("long-words", "paper"),
+        ("long-words", "default"),
+        ("adjectives", "default"),
+        ("put-off", "default"),
+    ],
+)
+def test_it_publishes_a_true_gain_and_goes_on_exploring(
+    lexicon, lines, simulate, random, kind, objective
+):
+    verdict = judge(lexicon, log := simulate(kind, 4000), objective=objective)
+    queries, writer = (
+        read_queries(lexicon, sample_contexts(lines, 3000, random)),
+        Writer(lexicon, kind),
+    )
+    before, after = (
+        true_reward(Sampler(lexicon, p), writer, queries, random)
+        for p in (REFERENCE, verdict.candidate)
+    )
+    assert verdict.publish
+    assert after > 1.1 * before
+    assert (
+        restraint.exploration(Sampler(lexicon, verdict.candidate), log)
+        >= restraint.EXPLORATION_FLOOR
+    )
+
+
+def test_logs_of_several_policies_train_together(lexicon, simulate):
+    live = Policy(weights={"lm": 2, "long_word": 1})
+    verdict = judge(
+        lexicon, pa.concat_tables([simulate(bars=1500), simulate(bars=800, policy=live)]), live
+    )
+    assert (verdict.publish, verdict.evidence["bars_fitted"], verdict.evidence["bars_judged"]) == (
+        True,
+        2300,
+        800,
+    )
+
+
+def test_typists_teach_it_to_save_keystrokes(lexicon, lines, simulate, random):
+    learned = judge(lexicon, simulate("typist", 8000), reward=keystrokes_saved).candidate
+    before, after = (
+        measure_savings(Sampler(lexicon, p), lines, random).keystrokes_saved
+        for p in (REFERENCE, learned)
+    )
+    assert after > before + 0.003
+
+
+@pytest.mark.parametrize(
+    ("spoil", "reason"),
+    [
+        (noise, "no sure gain"),
+        (only_acceptances, "almost no ignored"),
+        (few_ignored, "not a fair sample"),
+        (lambda rows, _: rows[:200], "too few bars"),
+    ],
+)
+def test_it_declines_a_misleading_log(lexicon, simulate, random, spoil, reason):
+    log = simulate("put-off", 4000, live := Policy(weights={"lm": 0.8}))
+    verdict = judge(lexicon, logs.from_rows(spoil(log.to_pylist(), random)), live)
+    assert not verdict.publish
+    assert reason in verdict.reason
+
+
+def test_a_writer_who_accepts_everything_is_set_aside(lexicon, simulate, random):
+    verdict = judge(
+        lexicon, logs.from_rows(one_accepts_all(simulate("neutral").to_pylist(), random))
+    )
+    assert verdict.evidence["writers_set_aside"] == 1
+    assert verdict.candidate.weights["lm"] > 2
+
+
+def test_the_report_stands_alone_and_escapes_its_text(lexicon, simulate, tmp_path):
+    verdict = judge(lexicon, simulate())
+    page = write_report(tmp_path, lexicon, "published", "<script>", REFERENCE, verdict).read_text(
+        "utf-8"
+    )
+    assert all(
+        part in page
+        for part in (
+            "&lt;script&gt;",
+            "<polyline",
+            "long_word",
+            "before and after",
+            verdict.candidate.version,
+        )
+    )
+    assert not any(part in page for part in ("<script", "http", "src="))
+
+
+def test_a_run_never_publishes_over_a_newer_policy(lexicon, lines, store, archive):
+    def text_read_while_an_operator_publishes():
+        publish(store, PRESETS["keystrokes"])
+        yield from lines[:60]
+
+    with pytest.raises(ConflictError, match="changed during the run"):
+        Trainer(lexicon, store, archive, Plan(0, 3600, 1000)).start_timing(
+            text_read_while_an_operator_publishes(), 0.1, 0.1
+        )
+    assert read_registry(store).live == PRESETS["keystrokes"].version
+
+
+def test_a_writers_chances_follow_the_papers_formula(lexicon):
+    query = read_queries(lexicon, ["The food was "])[0]
+    phrases = [
+        [lexicon.vocabulary.ids[word] for word in phrase]
+        for phrase in (["delicious", "."], ["good", "."])
+    ]
+    base = Writer(lexicon, "neutral").chances(query, phrases)[:, 0]
+    desire = np.exp([10 / 2, 0])
+    assert Writer(lexicon, "long-words").chances(query, phrases)[:, 0] == pytest.approx(
+        base * desire / (1 - base @ (1 - desire))
+    )
