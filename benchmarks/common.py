@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import itertools
 import multiprocessing
 import os
 import re
@@ -12,6 +13,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import numpy as np
 from scipy.stats import t
 
+from phrasebar.atomic import replacing
 from phrasebar.ngram.build import build_model
 from phrasebar.ngram.model import load_model
 from phrasebar.policy.query import Lexicon
@@ -20,6 +22,7 @@ from phrasebar.text.corpus import Corpus
 CACHE = Path("build/benchmarks")
 IMAGES = Path("docs/images")
 SEEDS = range(5)
+COMPARISON = ["work", "Phrasebar", "baseline", "ratio"]
 
 
 class Data:
@@ -34,6 +37,22 @@ class Data:
         self.model = CACHE / "reviews.model"
         if not self.model.exists():
             build_model(Corpus([self.train]), self.model)
+
+    def tokenized(self, millions=10):
+        """About that many tokens: the corpus, then copies with a tenth of their words changed."""
+        if (path := CACHE / f"{millions}M.txt").exists():
+            return path
+        lines, random = protocol(Corpus([self.train]), None), np.random.default_rng(0)
+        text = "\n".join(lines[: int(len(lines) * millions / 10)]) + "\n"
+        words = np.array(text.replace("\n", " \n ").split(" "), object)
+        with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
+            file.write(text)
+            for _ in range(int(millions / 10) - 1):
+                changed = np.where(
+                    random.random(len(words)) < 0.1, random.permutation(words), words
+                )
+                file.write(" ".join(changed) + "\n")
+        return path
 
     @functools.cached_property
     def lexicon(self):
@@ -74,10 +93,28 @@ def mean(values, digits=2):
     return f"{np.mean(values):.{digits}f} ± {margin:.{digits}f}"
 
 
+def compared(name, ours, theirs, baseline, unit=None):
+    """A row of COMPARISON. Values are in seconds, unless they have a unit."""
+
+    def text(value):
+        scale, suffix = (1e6, "µs") if value < 1e-3 else (1e3, "ms") if value < 1 else (1, "s")
+        return f"{value:,.0f} {unit}" if unit else f"{value * scale:.3g} {suffix}"
+
+    if not theirs:
+        return [name, text(ours), f"{baseline}: not installed", ""]
+    ratio = f"{ours / theirs:.2f}x" if ours > theirs / 1.2 else f"{theirs / ours:,.1f}x less"
+    return [name, text(ours), f"{baseline}: {text(theirs)}", ratio]
+
+
+def report(part):
+    """Make a function that returns rows print them."""
+    return functools.wraps(part)(lambda data: table(COMPARISON, part(data)))
+
+
 def table(header, rows):
-    for row in (header, ["---"] * len(header), *rows):
-        print("|", " | ".join(map(str, row)), "|")
-    print(flush=True)
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
+        print("|", " | ".join(map(str, row)), "|", flush=True)
+    print()
 
 
 def figure(name, x_label, y_label, draw):

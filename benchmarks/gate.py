@@ -20,7 +20,7 @@ SHARP = Policy(weights={"lm": 6.0})  # about the best there is for the neutral w
 
 
 class Sated(Writer):
-    """Likes long words, but takes no phrase with more than two: the reward model cannot say this."""
+    """Likes long words, but takes no phrase with over two. The reward model cannot say this."""
 
     def __init__(self, lexicon):
         super().__init__(lexicon, "long-words")

@@ -98,7 +98,7 @@ def rounds(data):
 
 
 def ceiling(data):
-    """The neutral writer's reward from the best bar for each context, searched over likely words."""
+    """The neutral writer's reward from each context's best bar, searched over likely words."""
     lexicon, width = data.lexicon, 12
     trie, offered = lexicon.model.trie, lexicon.vocabulary.offered
 

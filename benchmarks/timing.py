@@ -103,7 +103,7 @@ def _against_first_words(data, name, cost, seed):
 def equal_attention(data):
     """At about the cost where it shows as many words as first words only."""
     rows = []
-    for name, cost in (("reference", 0.055), ("keystrokes", 0.068)):
+    for name, cost in (("reference", 0.035), ("keystrokes", 0.068)):
         first, learned = np.transpose(
             in_parallel(_against_first_words, [(name, cost, seed) for seed in SEEDS]), (1, 2, 0)
         )
@@ -179,7 +179,7 @@ ROLL_OUTS = {"reference": 1.0, "mixture": 0.5, "learned": 0.0}
 
 
 def _grid(data, seed):
-    (training, tests), results = scripts(data, seed, 60, 80), []
+    (training, tests), results = scripts(data, seed, 42, 50), []
     for kind in REFERENCES.values():
         task = kind(0.06)
         for roll_in, beta in itertools.product(ROLL_INS, ROLL_OUTS.values()):

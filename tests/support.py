@@ -97,7 +97,8 @@ def archived(archive):
 def make_certificate(stem):
     """A self-signed certificate for 127.0.0.1, and its key."""
     cert, key = stem.with_suffix(".crt"), stem.with_suffix(".key")
-    options = f"req -x509 -newkey rsa:2048 -nodes -subj /CN={stem.name} -addext subjectAltName=IP:127.0.0.1"
+    options = f"req -x509 -newkey rsa:2048 -nodes -subj /CN={stem.name}"
+    options += " -addext subjectAltName=IP:127.0.0.1"
     subprocess.run(
         [program("openssl"), *options.split(), "-out", cert, "-keyout", key],
         check=True,

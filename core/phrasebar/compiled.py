@@ -12,7 +12,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def kernel(function: Function) -> Function:
     """Compile a function that allocates nothing, and so needs no reference counting."""
-    return cast(Function, njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))
+    return cast(
+        Function,
+        njit(cache=True, nogil=True, error_model="numpy", _nrt=False, forceinline=True)(function),
+    )
 
 
 def allocating_kernel(function: Function) -> Function:

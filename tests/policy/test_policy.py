@@ -18,7 +18,8 @@ from phrasebar.policy.timing import choose, probability
         ('{"weights": {"lm": "2"}}', "number"),
         ('{"format": 2, "weights": {"lm": 2}}', "format"),
         (
-            '{"weights": {"lm": 2}, "timing": {"attention_cost": 0, "exploration": 0, "costs": {"x": []}}}',
+            '{"weights": {"lm": 2}, "timing": '
+            '{"attention_cost": 0, "exploration": 0, "costs": {"x": []}}}',
             "unknown timing",
         ),
         ("lm = 2", "JSON"),

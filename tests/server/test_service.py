@@ -1,5 +1,4 @@
 import asyncio
-import time
 
 import grpc
 import pytest
@@ -143,20 +142,32 @@ def test_limits_on_rate_and_streams(start_server):
         assert eventually(lambda: second.error).code == StatusCode.RESOURCE_EXHAUSTED
 
 
-def test_only_sustained_lateness_is_overload():
-    async def scenario():
-        load, seen = limits.Load(), []
-        watcher = asyncio.create_task(load.watch())
-        for busy, times in ((0.7, 1), (0.06, 60), (0, 10)):
-            for _ in range(times):
-                await asyncio.sleep(0.001 if busy else 0.03)
-                time.sleep(busy)  # noqa: ASYNC251
-            await asyncio.sleep(0.001)
-            seen.append(load.overloaded)
-        watcher.cancel()
-        return seen
+def test_a_flood_is_partly_shed_and_the_server_recovers(server):
+    heavy = SuggestRequest(count=8, max_words=12, personal_words=[f"a{n}" for n in range(1000)])
 
-    assert asyncio.run(scenario()) == [False, True, False]
+    async def scenario():
+        async with AsyncClient(server.address) as client:
+            calls = []
+            for _ in range(600):
+                calls.append(call := client.open_stream())
+                await call.write(SuggestRequest())
+                await call.read()
+
+            async def flood(call, number):
+                shed = []
+                for turn in range(4):
+                    heavy.blocked_words[:] = [f"{number} {turn}"]  # defeats the cache of word lists
+                    await call.write(SuggestRequest.FromString(heavy.SerializeToString()))
+                    shed.append((await call.read()).shed)
+                return sum(shed)
+
+            shed = await asyncio.gather(*map(flood, calls, range(600)))
+            await asyncio.sleep(1)
+            return sum(shed), await flood(calls[0], 0)
+
+    shed, still = asyncio.run(scenario())
+    assert (0 < shed < 2400, still) == (True, 0)
+    assert metric(server, "phrasebar_requests_total", code="RESOURCE_EXHAUSTED") == shed
 
 
 def test_only_a_share_of_bars_may_be_logged(start_server):

@@ -16,8 +16,9 @@ VARIANTS = {
     "title.csv": 'My reviews\n\nstars,TEXT\n5,"Café & tea, to go.\nIt\'s good; really."\n',
     "one-column.csv": "text\nCafé & tea, to go.\nIt's good; really.\n",
     "tabs.tsv": "text\tid\nCafé & tea, to go.\t1\nIt's good; really.\t2\n",
-    "yelp_review.json": '{"stars": 5, "text": "Caf\\u00e9 & tea, to go.\\n\\nIt\'s good; really."}\n',
-    "keys.jsonl": '{"Text": "Café & tea, to go."}\n\n{"text": null}\n{"text": "It\'s good; really."}',
+    "yelp.json": '{"id": 5, "text": "Caf\\u00e9 & tea, to go.\\n\\nIt\'s good; really."}\n',
+    "keys.jsonl": '{"Text": "Café & tea, to go."}\n\n{"text": null}\n'
+    '{"text": "It\'s good; really."}',
 }
 
 

@@ -151,7 +151,10 @@ def test_exports_agree_and_spreadsheets_get_no_formula(store, archive, tmp_path)
     assert (row["prefix"], json.loads(row["phrases"])) == ("'=1+1", ["soup was hot"])
 
 
-PAPER = "context,words,generation_prob,num_accepted_words,participant_id\nthe ,soup was,-1.5,2,007\nthe s,salad .,,0,007\n"
+PAPER = """context,words,generation_prob,num_accepted_words,participant_id
+the ,soup was,-1.5,2,007
+the s,salad .,,0,007
+"""
 
 
 def test_the_papers_csv_however_it_was_saved(lexicon, tmp_path):

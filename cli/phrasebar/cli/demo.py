@@ -109,8 +109,8 @@ def _learn(model: Path, held_out: Path, redis: str, server: str, folder: Path) -
     with console.status("typing"):
         after = writers.visit(server, BARS // 2, deadline=10)
     _heading(
-        f"Words accepted per bar: {before.words_per_bar:.2f} before, {after.words_per_bar:.2f} after "
-        f"({after.words_per_bar / before.words_per_bar:.1f}x)"
+        f"Words accepted per bar: {before.words_per_bar:.2f} before, "
+        f"{after.words_per_bar:.2f} after ({after.words_per_bar / before.words_per_bar:.1f}x)"
     )
     return {"learned": Policy(**run["candidate"])}
 
@@ -168,9 +168,8 @@ def _show_bars(client: Client, openings: list[str]) -> None:
     for text in openings:
         console.print(text + "…", style="dim")
         for suggestion in client.suggest(text).suggestions:
-            console.print(
-                f"    {''.join(suggestion.insertions).strip():58} ln p = {suggestion.log_propensity:6.2f}"
-            )
+            phrase = "".join(suggestion.insertions).strip()
+            console.print(f"    {phrase:58} ln p = {suggestion.log_propensity:6.2f}")
 
 
 def _wants_keyboard() -> bool:

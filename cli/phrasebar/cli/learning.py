@@ -164,9 +164,8 @@ def evaluate(
     if as_json:
         show(vars(result) | {"policy": candidate.version, "bars_in_log": bars}, as_json)
         return
-    print(
-        f"{result.bars:,} of {bars:,} bars, {result.writers:,} writers. Logged reward: {result.logged}\n"
-    )
+    print(f"{result.bars:,} of {bars:,} bars, from {result.writers:,} writers")
+    print(f"Logged reward: {result.logged}\n")
     header = (
         "M",
         "TIP",

@@ -135,6 +135,7 @@ class _Load:
             if due is None:
                 break
         call.cancel()
+        await asyncio.sleep(0.05)  # gRPC complains if the loop closes before a cancellation lands
 
     def _note(self, result: str, due: float) -> None:
         self._results[result] += 1

@@ -52,7 +52,8 @@ def serve(
     from phrasebar.server.config import Config
 
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    serving.serve(Config(**settings | {"workers": workers or cores or 1}))
+    settings["workers"] = workers or cores or 1
+    serving.serve(Config(**settings))
 
 
 def archive(

@@ -38,7 +38,7 @@ class AsyncClient(Connection):
 
     def open_stream(self) -> Any:
         """A bare SuggestStream call, to `write` to and `read` from."""
-        return self.stub.SuggestStream(metadata=self.metadata)  # type: ignore[call-overload]
+        return self.stub.SuggestStream(metadata=self.metadata)
 
     async def suggest(self, text: str, **fields: Any) -> api.SuggestResponse:
         request = self._request(text, fields)

@@ -13,7 +13,7 @@ from phrasebar.v1.suggestion_pb2 import SuggestRequest
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 REPORT_SECONDS = 5.0
-SEND_EVERY_SECONDS = 1.0
+SEND_EVERY_SECONDS = 5.0
 CHANNEL_OPTIONS = [
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 2000),  # gRPC's default grows to two minutes
@@ -70,7 +70,8 @@ class Connection:
         raise NotImplementedError
 
     def _request(self, text: str, fields: dict[str, Any]) -> SuggestRequest:
-        return SuggestRequest(text_before_cursor=text, **{"writer_id": self.writer_id} | fields)
+        fields.setdefault("writer_id", self.writer_id)
+        return SuggestRequest(text_before_cursor=text, **fields)
 
 
 def retry_delay() -> float:

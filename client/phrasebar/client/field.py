@@ -54,6 +54,10 @@ class _Undo(NamedTuple):
     finished: bool
 
 
+def _shared_start(one: str, other: str) -> int:
+    return len(os.path.commonprefix([one, other]))  # noqa: RUF071 - these are not paths
+
+
 class TextField:
     """Read `text`, `cursor` (in code points) and `slots`; change them only through the methods."""
 
@@ -119,8 +123,8 @@ class TextField:
                 self._replace(self.cursor, self.cursor, typed, _TYPED)
                 self._note_typing(typed)
                 return
-            start = len(os.path.commonprefix([self.text, text]))
-            tail = len(os.path.commonprefix([self.text[start:][::-1], text[start:][::-1]]))
+            start = _shared_start(self.text, text)
+            tail = _shared_start(self.text[start:][::-1], text[start:][::-1])
             self._replace(start, len(self.text) - tail, text[start : len(text) - tail], _TYPED)
             self.cursor = cursor
             self._ledger.abandon_episode()
@@ -210,7 +214,7 @@ class TextField:
         self.cursor = start + len(text)
 
     def _edited(self, kept: Slot | None) -> None:
-        """Empty the bar, whose deletions no longer fit the text, except for a phrase in progress."""
+        """Empty the bar, whose deletions no longer fit, except for a phrase in progress."""
         self._edits += 1
         self.slots = [
             kept if kept and kept.suggestion.slot == i else None for i in range(len(self.slots))

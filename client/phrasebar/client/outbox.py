@@ -26,7 +26,7 @@ class Outbox:
     def admit(self, outcome: Outcome) -> bool:
         """Add a newly shown bar, if there is room.
 
-        A bar is kept or dropped whole, before its reward is known: anything else would bias learning.
+        A bar is kept or dropped whole, before its reward is known, or learning would be biased.
         """
         if len(self) >= self._size:
             self.dropped += 1
@@ -40,8 +40,9 @@ class Outbox:
             self._waiting[outcome.ticket] = time.monotonic(), outcome
 
     def batch(self, linger: float) -> list[Outcome]:
-        """The oldest outcomes that have not changed for `linger` seconds. They stay until settled."""
-        batch, size, ripe = [], 0, time.monotonic() - linger
+        """The oldest outcomes unchanged for `linger` seconds. They stay until settled."""
+        batch: list[Outcome] = []
+        size, ripe = 0, time.monotonic() - linger
         with self._lock:
             for changed, outcome in itertools.islice(self._waiting.values(), _BATCH):
                 size += len(outcome.ticket)

@@ -106,7 +106,7 @@ class Keyboard(TextField):
         threading.Thread(target=self._run, daemon=True).start()
 
     def wait(self, timeout: float | None = None) -> bool:
-        """Wait for the bar to answer the text, up to the client's deadline. Return whether it does."""
+        """Return whether the bar answers the text, waiting up to the client's deadline."""
         with self._changed:
             patience = self._client.deadline if timeout is None else timeout
             return self._changed.wait_for(lambda: self.is_current, patience)

@@ -49,7 +49,7 @@ class Model:
         starts = [1]
         while starts[-1] < len(self.trie.word):
             starts.append(int(self.trie.children[starts[-1]]))
-        return np.diff(starts).tolist()  # type: ignore[no-any-return]
+        return np.diff(starts).tolist()
 
     @property
     def order(self) -> int:
@@ -77,8 +77,8 @@ def save_model(
         digest_at = file.tell()
         file.write(b" " * 64 + b"\n")
         contents = [np.ascontiguousarray(arrays[name], _DTYPES[name]).data for name in _DTYPES]
-        for content in (header.encode() + b"\n", *contents):
-            padding = bytes(-(file.tell() + memoryview(content).nbytes) % _ALIGNMENT)
+        for content in (memoryview(header.encode() + b"\n"), *contents):
+            padding = bytes(-(file.tell() + content.nbytes) % _ALIGNMENT)
             for piece in (content, padding):
                 file.write(piece)
                 digest.update(piece)

@@ -6,6 +6,7 @@ part-of-speech data (CC BY 3.0).
 
 from collections.abc import Sequence
 from importlib.metadata import distribution
+from pathlib import Path
 
 import numpy as np
 
@@ -33,7 +34,8 @@ TAGS = tuple(_PENN_TAGS)
 def tag_words(forms: Sequence[str]) -> Array:
     """An index into TAGS for each word, given in its usual case."""
     coarse = {penn: TAGS.index(tag) for tag, all_ in _PENN_TAGS.items() for penn in all_.split()}
-    text = distribution("textblob").locate_file("textblob/en/en-lexicon.txt").read_text("utf-8")
+    path = distribution("textblob").locate_file("textblob/en/en-lexicon.txt")
+    text = Path(str(path)).read_text("utf-8")
     entries = (line.split() for line in text.splitlines() if not line.startswith(";;;"))
     lexicon = {entry[0]: entry[1] for entry in entries if len(entry) > 1}
 

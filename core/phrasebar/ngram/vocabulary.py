@@ -84,7 +84,7 @@ class Vocabulary:
         """For a word, the compounds and possessives that contain it."""
         compounds = defaultdict(list)
         for key, word in self.ids.items():
-            if "-" in key or key.endswith("'s"):
+            if self.offered[word] and ("-" in key or key.endswith("'s")):
                 for part in tokens.parts(key):
                     compounds[part].append(word)
         return dict(compounds)

@@ -1,6 +1,7 @@
 """Drawing bars exactly from Eq. 3: p(w|h) = exp(t · ln p0(w|h) + b(w)) / Z(h)."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -33,8 +34,10 @@ class Slate(NamedTuple):
     lengths: Array
 
 
-def build_tables(lexicon: Lexicon, weights: Array) -> Tables:
-    """One pass over the model, mostly without the interpreter lock."""
+def build_tables(
+    lexicon: Lexicon, weights: Array, rest: Callable[[], None] = lambda: None
+) -> Tables:
+    """One pass over the model, mostly without the interpreter lock. It rests between chunks."""
     trie = lexicon.model.trie
     lm, word_bias, mark_bias = split_weights(weights, lexicon.vocabulary)
     boost = np.exp(word_bias) * lexicon.vocabulary.offered
@@ -49,6 +52,7 @@ def build_tables(lexicon: Lexicon, weights: Array) -> Tables:
             values[start : start + _CHUNK],
             unused_slopes[: len(nodes)],
         )
+        rest()
     sums.sum_up(tree)
     return Tables(lm, word_bias, mark_bias, tree, np.empty(len(lexicon.space.options)))
 
@@ -84,14 +88,16 @@ def draw_bar(
 @kernel
 def weigh(space: Space, tables: Tables, size: int) -> float:
     """Z = Σ spans backoff^t · Σ d + Σ single words p0^t · exp(b). Each term goes in `masses`."""
-    total = 0.0
+    total, log_base, scale = 0.0, 0.0, 1.0
     for index in range(size):
         option = space.options[index]
+        if option["log_base"] != log_base:  # the spans of one context share it
+            log_base, scale = option["log_base"], math.exp(tables.lm * option["log_base"])
         if option["low"] < option["high"]:
             factor = sums.range_sum(tables.tree, option["low"], option["high"])
         else:
             factor = math.exp(tables.word_bias[option["word"]] + tables.mark_bias[option["marks"]])
-        tables.masses[index] = factor * math.exp(tables.lm * option["log_base"])
+        tables.masses[index] = factor * scale
         total += tables.masses[index]
     return total
 

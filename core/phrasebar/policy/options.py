@@ -167,15 +167,19 @@ def _add_spans(
     trie = space.trie
     low = seek(trie, context, trie.children[context], trie.children[context + 1], first)
     high = seek(trie, context, low, trie.children[context + 1], stop)
-    for index in range(held):
-        word = space.held[index] >> MARK_BITS
-        node = seek(trie, context, low, high, word)
-        if node == high:
+    node, index = low, 0
+    while node < high:
+        # Each list skips ahead to the other's next word, so the shorter one sets the cost.
+        index = lower_bound(space.held, index, held, trie.word[node] << MARK_BITS)
+        if index == held:
             break
-        if trie.word[node] == word:
+        word = space.held[index] >> MARK_BITS
+        node = seek(trie, context, node, high, word)
+        if node < high and trie.word[node] == word:
             if low < node:
                 size = _add(space.options, size, low, node, 0, 0, log_backoff)
-            low = node + 1
+            low = node = node + 1
+            index += 1
     return _add(space.options, size, low, high, 0, 0, log_backoff) if low < high else size
 
 

@@ -11,7 +11,7 @@ _MOST_LINES = 10_000
 
 PRESETS = {
     "reference": REFERENCE,
-    # Tuned on restaurant reviews for the fewest keystrokes; it is still above the exploration floor.
+    # Tuned on restaurant reviews for the fewest keystrokes, within the floor on exploration.
     "keystrokes": Policy(
         weights={
             "lm": 5.8,

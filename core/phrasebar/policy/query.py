@@ -80,6 +80,7 @@ class Lexicon:
         self._scripts = vocabulary.scripts
         self._compounds = vocabulary.compounds
         self._rare = (vocabulary.log10_unigram < _LOG10_RARE).tolist()
+        self.fits = lru_cache(maxsize=1 << 15)(self._fits)
         self._known = lru_cache(maxsize=1024)(self._known_words)
         self._personal = lru_cache(maxsize=1024)(self._index_personal)
         self._blocked = lru_cache(maxsize=1024)(self._pack_blocked)
@@ -122,34 +123,41 @@ class Lexicon:
         ]
         kept = fold(kept)
         kept = kept if kept in ids else ""
+        storable_passed = sorted([word for word in passed if word in ids and word not in private])
         if not prefix:
-            passed_known = sorted(word for word in passed if word in ids and word not in private)
-            query = Query(context, "", False, cursor.punctuates, kept, known_blocked, passed_known)
+            query = Query(
+                context, "", False, cursor.punctuates, kept, known_blocked, storable_passed
+            )
             return Reading(query, (), True)
 
-        match, plain = self.matcher.match(prefix), unaccented(prefix)
-        mine = [entry for entry in by_letter.get(plain[:1], ()) if entry[0].startswith(plain)]
-        offered = [form for _, key, form in mine if key not in passed][:_MOST_PERSONAL]
-        # A personal word that the model knows must leave the draw, and saying so would name it.
-        overlap = [key for _, key, _ in mine if key in ids]
+        match = self.matcher.match(prefix)
+        offered, overlap = [], []
+        if by_letter:
+            plain = unaccented(prefix)
+            for plain_key, key, form in by_letter.get(plain[:1], ()):
+                if plain_key.startswith(plain):
+                    offered += [form] * (key not in passed)
+                    # If the model knows it too, it must leave the draw; and a ticket would name it.
+                    overlap += [key] * (key in ids)
+        corrects = bool(match.corrections) and not (
+            is_blocked(prefix, all_blocked) or is_blocked(prefix, self.vocabulary.blocklist)
+        )
         query = Query(
             context,
             prefix,
-            bool(match.corrections)
-            and not is_blocked(prefix, all_blocked)
-            and not is_blocked(prefix, self.vocabulary.blocklist),
+            corrects,
             False,
             kept,
             (*known_blocked, *overlap),
-            sorted(w for w in passed if w in ids and w not in private and self.fits(w, prefix)),
+            [word for word in storable_passed if self.fits(word, prefix)],
             [
                 word
                 for word in _used_words(cursor.earlier, prefix)
                 if word in ids and word not in private
             ],
-            len(offered),
+            min(len(offered), _MOST_PERSONAL),
         )
-        return Reading(query, offered, match.completions > 0 and not overlap)
+        return Reading(query, offered[:_MOST_PERSONAL], match.completions > 0 and not overlap)
 
     def limits(self, query: Query) -> Limits:
         ids = self._ids
@@ -180,21 +188,21 @@ class Lexicon:
     def _is_foreign(self, word: str) -> bool:
         return script(word[0]) not in self._scripts
 
-    def fits(self, word: str, prefix: str) -> bool:
+    def _fits(self, word: str, prefix: str) -> bool:
         """Whether a word could be drawn for the prefix; no other is worth storing."""
-        if word.startswith(prefix) or unaccented(word).startswith(unaccented(prefix)):
+        if unaccented(word).startswith(unaccented(prefix)):
             return True
         return self._ids[word] in self.matcher.match(prefix).corrections
 
     def _known_words(self, blocked: tuple[str, ...]) -> tuple[frozenset[str], tuple[str, ...]]:
-        """The blocked words, and the known words that they rule out."""
-        words = frozenset(fold(word.strip()) for word in blocked)
-        within = {self.vocabulary.keys[i] for word in words for i in self._compounds.get(word, ())}
-        return words, tuple(sorted(within | (words & self._ids.keys())))
+        """The blocked words, and those of them that the model knows, if only within compounds."""
+        words = frozenset(fold(word.strip()) for word in blocked) - {""}
+        return words, tuple(sorted(w for w in words if w in self._ids or w in self._compounds))
 
     def _pack_blocked(self, blocked: tuple[str, ...]) -> Array:
-        words = sorted({self._ids[word] for word in blocked if word in self._ids})
-        return np.array(words, np.int64) << MARK_BITS | EXCLUDED
+        words = {self._ids[word] for word in blocked if word in self._ids}
+        words.update(compound for word in blocked for compound in self._compounds.get(word, ()))
+        return np.array(sorted(words), np.int64) << MARK_BITS | EXCLUDED
 
     def _index_personal(
         self, personal: tuple[str, ...], blocked: tuple[str, ...]
@@ -221,7 +229,7 @@ def _used_words(earlier: str, prefix: str) -> list[str]:
             break
         chunk = text[at + 1 : at + 2 + tokens.LONGEST_CHUNK].split(None, 1)[0]
         used.add(tokens.chunk_words(chunk)[0])
-    return sorted(word for word in used if word.startswith(prefix))
+    return sorted([word for word in used if word.startswith(prefix)])
 
 
 def _traits(model: Model) -> Array:

@@ -1,6 +1,7 @@
 """A policy made ready to draw bars. Servers and simulations both use this."""
 
 import itertools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,9 +27,9 @@ class Bar(NamedTuple):
 
     def to_fields(self, lexicon: Lexicon, query: Query) -> dict[str, Any]:
         """The bar and its query, as tickets and archives hold them."""
-        words, fields = lexicon.stored_words, query.to_fields()
+        word_of, fields = lexicon.stored_words.__getitem__, query.to_fields()
         fields["context"] = " ".join(query.context[-self.context_used :])
-        fields["phrases"] = [" ".join([words[word] for word in phrase]) for phrase in self.phrases]
+        fields["phrases"] = [" ".join(map(word_of, phrase)) for phrase in self.phrases]
         fields["log_propensities"] = list(itertools.chain(*self.log_propensities))
         fields["shown"] = self.shown
         fields.update(self.timing)
@@ -38,9 +39,11 @@ class Bar(NamedTuple):
 class Sampler:
     """Samplers of one lexicon may be made on any thread, but must all draw on the same one."""
 
-    def __init__(self, lexicon: Lexicon, policy: Policy) -> None:
+    def __init__(
+        self, lexicon: Lexicon, policy: Policy, rest: Callable[[], None] = lambda: None
+    ) -> None:
         self.lexicon, self.policy, self.version = lexicon, policy, policy.version
-        self._tables = build_tables(lexicon, policy.vector)
+        self._tables = build_tables(lexicon, policy.vector, rest)
         shape = (MAX_SLOTS, MAX_WORDS)
         self._slate = Slate(
             np.zeros(shape, np.int64), np.zeros(shape), np.zeros(MAX_SLOTS, np.int64)

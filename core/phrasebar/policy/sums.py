@@ -51,7 +51,7 @@ def range_sum(tree: Array, low: int, high: int) -> float:
 
 @kernel
 def pass_over(tree: Array, start: int, stop: int, mass: float, last: int) -> tuple[int, float]:
-    """Spend `mass` along nodes. Return the last positive one, and the mass left (< 0: inside it)."""
+    """Spend `mass` along nodes. Return the last positive one, and what is left (< 0: in it)."""
     for node in range(start, stop):
         if tree[node] > 0:
             last, mass = node, mass - tree[node]

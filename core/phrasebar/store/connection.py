@@ -58,7 +58,7 @@ class Store:
         try:
             client = self._client = self._client or self._connect()
             if isinstance(client, RedisCluster):
-                yield client.get_redis_connection(client.get_node_from_key(key))  # type: ignore[no-untyped-call,arg-type]
+                yield client.get_redis_connection(client.get_node_from_key(key))  # type: ignore[no-untyped-call]
             else:
                 yield client
         except (RedisError, RedisClusterException, OSError) as error:
@@ -69,12 +69,20 @@ class Store:
 
     def write(self, script: str, key: str, arguments: list[Any]) -> Any:
         """Run a script on `key`. Where there are replicas, return only once one has the result."""
-        with self.primary(key) as redis, redis.client() as connection:
-            counted = f"local function write() {script} end return {{write(), {_HAS_REPLICA}}}"
-            result, replicated = connection.eval(counted, 1, key, *arguments)
-            if replicated and not connection.wait(1, _REPLICA_WAIT_MS):
-                raise RedisError("no replica confirmed the write in time")
-            return result
+        counted = f"local function write() {script} end return {{write(), {_HAS_REPLICA}}}"
+        with self.primary(key) as redis:
+            # WAIT covers only the writes of its own connection.
+            connection = redis.connection_pool.get_connection()
+            try:
+                connection.send_command("EVAL", counted, 1, key, *arguments)
+                result, replicated = connection.read_response()
+                if replicated:
+                    connection.send_command("WAIT", 1, _REPLICA_WAIT_MS)
+                    if not connection.read_response():
+                        raise RedisError("no replica confirmed the write in time")
+                return result
+            finally:
+                redis.connection_pool.release(connection)
 
     def _connect(self) -> Redis | RedisCluster:
         patience: dict[str, Any] = {
@@ -95,8 +103,8 @@ class Store:
             return RedisCluster(startup_nodes=seeds, **options)
         password = options.pop("sentinel_password", None)
         watchers = options | {"username": None, "password": password}
-        sentinel = Sentinel(self._nodes, sentinel_kwargs=watchers, **options)  # type: ignore[no-untyped-call]
-        return sentinel.master_for(self._master)  # type: ignore[no-untyped-call,no-any-return]
+        sentinel = Sentinel(self._nodes, sentinel_kwargs=watchers, **options)
+        return sentinel.master_for(self._master)  # type: ignore[no-any-return]
 
 
 _HAS_REPLICA = "string.find(redis.call('INFO', 'replication'), 'state=online', 1, true) or 0"

@@ -95,7 +95,7 @@ class Registry(_Frozen):
         return self._with(live=self.canary.version if promote else self.live, canary=None)
 
     def rolling_back(self, version: str | None = None) -> Self:
-        """Return to `version`, or undo the last step. Pauses, so that the trainer cannot redo it."""
+        """Return to `version`, or undo the last step. Pauses, so the trainer cannot redo it."""
         target = version or (self.live if self.canary else self.record(self.live).parent)
         if target is None:
             raise PolicyError("nothing to roll back to: the live policy is the first")

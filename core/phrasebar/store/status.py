@@ -46,7 +46,8 @@ def add_tallies(store: Store, counts: Mapping[tuple[str, str], int]) -> None:
     with store.primary(key) as redis, redis.pipeline(transaction=False) as pipeline:
         for (version, name), count in counts.items():
             pipeline.hincrby(key, f"{version} {name}", count)
-        pipeline.expire(key, 3 * _HOUR).execute()
+        pipeline.expire(key, 3 * _HOUR)
+        pipeline.execute()
 
 
 def read_tallies(store: Store) -> dict[str, Counter[str]]:

@@ -51,9 +51,7 @@ def read_cursor(before: str, after: str = "", word_finished: bool = False) -> Cu
     context: tuple[str, ...] = (START,)
     if len(chunks) + bool(touching) > _CONTEXT_CHUNKS:
         context, chunks = (), chunks[1:]
-    for chunk in chunks:
-        context += tokens.chunk_words(chunk[-tokens.LONGEST_CHUNK - 1 :])
-    context += finished
+    context = sum(map(tokens.chunk_words, chunks), context) + finished
 
     gap = "" if touching else line[len(line.rstrip()) :]
     follows_word = context[-1] != START and tokens.is_word(context[-1])

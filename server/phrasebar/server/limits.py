@@ -11,7 +11,7 @@ DEFAULT_WORDS = 6
 MAX_MESSAGE_BYTES = 1 << 20
 MAX_ID_LENGTH = 128
 MAX_WORD_LENGTH = 64
-MAX_BLOCKED = 256
+MAX_BLOCKED = 128
 MAX_PERSONAL = 1000
 MAX_PASSED_OVER = 128
 MAX_OUTCOMES = 1000
@@ -19,8 +19,8 @@ BURST_SECONDS = 60  # a writer may run this far ahead of the rate
 
 _MOST_WRITERS = 50_000
 _PULSE_SECONDS = 0.02
-_LATE_SECONDS = 0.025
-_SUSTAINED_SECONDS = 0.5
+_MOST_BEHIND = 0.3
+_SHED_SECONDS = 0.15
 
 
 class InvalidRequestError(Exception):
@@ -76,17 +76,21 @@ class RateLimit:
 
 
 class Load:
-    """Overload is an event loop that stays late. A burst that clears by itself is not."""
+    """Overload is an event loop that keeps running late. One burst, or one pause, is not.
+
+    Shedding then goes on for long enough to empty the queues inside gRPC, which cannot be seen.
+    """
 
     overloaded = False
 
     async def watch(self) -> None:
-        on_time = time.monotonic()
+        behind = 0.0
         while True:
             slept = time.monotonic()
             await asyncio.sleep(_PULSE_SECONDS)
-            now = time.monotonic()
-            if now - slept < _PULSE_SECONDS + _LATE_SECONDS:
-                on_time = now
-            # Measured to the start of the last sleep, so that one long pause does not count.
-            self.overloaded = slept - on_time > _SUSTAINED_SECONDS
+            late = time.monotonic() - slept - _PULSE_SECONDS
+            behind = max(behind + min(late, _MOST_BEHIND / 2) - _PULSE_SECONDS, 0)
+            if behind > _MOST_BEHIND:
+                self.overloaded = True
+                await asyncio.sleep(_SHED_SECONDS)
+                self.overloaded, behind = False, _MOST_BEHIND * 0.75

@@ -1,14 +1,21 @@
 """Prometheus metrics. No label comes from a request, and old policy versions are retired."""
 
+import itertools
+import math
+from bisect import bisect_left
 from collections import Counter as Counts
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
+from prometheus_client.metrics_core import CounterMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.utils import floatToGoString
 
 from phrasebar.store.status import JobStatus
 
 _VERSIONS_KEPT = 16
-_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
+_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5, math.inf)
+_METHODS = ("Suggest", "SuggestStream", "ReportOutcomes")
+_ERRORS = ("INVALID_ARGUMENT", "UNAUTHENTICATED", "RESOURCE_EXHAUSTED", "UNAVAILABLE", "INTERNAL")
 _PER_VERSION = {
     "tickets": "Tickets issued",
     "bars_shown": "Tickets reported",
@@ -18,6 +25,38 @@ _PER_VERSION = {
     "words_accepted": "Words accepted",
     "words_undone": "Accepted words that a later revision took back",
 }
+
+
+class Answers:
+    """Requests and their latency. Plain numbers, since the library's locks show in a keystroke."""
+
+    def __init__(self) -> None:
+        self.errors = dict.fromkeys(itertools.product(_METHODS, _ERRORS), 0)
+        self._buckets = {method: [0] * len(_BUCKETS) for method in _METHODS}
+        self._seconds = dict.fromkeys(_METHODS, 0.0)
+
+    def add(self, method: str, seconds: float) -> None:
+        self._buckets[method][bisect_left(_BUCKETS, seconds)] += 1
+        self._seconds[method] += seconds
+
+    def collect(self) -> Iterable[Metric]:
+        requests = CounterMetricFamily(
+            "phrasebar_requests", "Requests, by status code", labels=["method", "code"]
+        )
+        latency = HistogramMetricFamily(
+            "phrasebar_request_seconds", "Time to answer", labels=["method"]
+        )
+        for method, counts in self._buckets.items():
+            at_most = list(itertools.accumulate(counts))
+            requests.add_metric([method, "OK"], at_most[-1])
+            latency.add_metric(
+                [method],
+                list(zip(map(floatToGoString, _BUCKETS), at_most, strict=True)),
+                self._seconds[method],
+            )
+        for labels, count in self.errors.items():
+            requests.add_metric(labels, count)
+        return requests, latency
 
 
 class Metrics:
@@ -31,14 +70,8 @@ class Metrics:
         def gauge(name: str, description: str, *labels: str) -> Gauge:
             return Gauge(f"phrasebar_{name}", description, labels, registry=registry)
 
-        self.requests = counter("requests", "Requests, by status code", "method", "code")
-        self.latency = Histogram(
-            "phrasebar_request_seconds",
-            "Time to answer",
-            ["method"],
-            registry=registry,
-            buckets=_BUCKETS,
-        )
+        self.answers = Answers()
+        registry.register(self.answers)
         self.streams = gauge("open_streams", "Open streams")
         self.outcomes = counter("outcomes", "Outcomes answered, repeats included", "status")
         self.swaps = counter("policy_swaps", "Changes of the policies being served")

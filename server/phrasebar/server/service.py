@@ -1,7 +1,7 @@
 """The three RPCs: authentication, admission, status codes and timing."""
 
+import asyncio
 import hashlib
-import itertools
 import logging
 import time
 import traceback
@@ -26,8 +26,6 @@ from phrasebar.v1.suggestion_pb2 import (
 )
 
 Context = grpc.aio.ServicerContext[Any, Any]
-METHODS = ("Suggest", "SuggestStream", "ReportOutcomes")
-_ERRORS = ("INVALID_ARGUMENT", "UNAUTHENTICATED", "RESOURCE_EXHAUSTED", "UNAVAILABLE", "INTERNAL")
 
 log = logging.getLogger(__name__)
 
@@ -48,10 +46,6 @@ class Service:
         self._max_streams, self._streams = config.max_streams, 0
         self._rate = limits.RateLimit(config.writer_rate)
         self.load = limits.Load()
-        self._answered = {method: metrics.requests.labels(method, "OK") for method in METHODS}
-        for method, code in itertools.product(METHODS, _ERRORS):
-            metrics.requests.labels(method, code)  # so that a rate can see the first one
-        self._latency = {method: metrics.latency.labels(method) for method in METHODS}
         metrics.streams.set_function(lambda: self._streams)
 
     async def Suggest(self, request: SuggestRequest, context: Context) -> SuggestResponse:
@@ -75,14 +69,16 @@ class Service:
             )
         self._streams += 1
         try:
-            while (request := await context.read()) is not grpc.aio.EOF:  # type: ignore[attr-defined]
+            while (request := await context.read()) is not grpc.aio.EOF:
                 try:
                     response = self._answer(method, request)
                 except Exception as error:
                     await self._fail(method, context, error)
                 if response is None:
-                    self._metrics.requests.labels(method, StatusCode.RESOURCE_EXHAUSTED.name).inc()
+                    self._metrics.answers.errors[method, "RESOURCE_EXHAUSTED"] += 1
                     response = SuggestResponse(request_id=request.request_id, shed=True)
+                # Let other waiting requests be drawn first, while the caches are warm.
+                await asyncio.sleep(0)
                 await context.write(response)
         finally:
             self._streams -= 1
@@ -101,7 +97,7 @@ class Service:
             statuses = await self._reporter.report(request.outcomes)
         except Exception as error:
             await self._fail(method, context, error)
-        self._record(method, started)
+        self._metrics.answers.add(method, time.monotonic() - started)
         return ReportOutcomesResponse(statuses=statuses)
 
     def _answer(self, method: str, request: SuggestRequest) -> SuggestResponse | None:
@@ -111,12 +107,8 @@ class Service:
         if self.load.overloaded or not self._rate.admits(request.writer_id, started):
             return None
         response = self._suggester.suggest(request, self._policies.snapshot)
-        self._record(method, started)
+        self._metrics.answers.add(method, time.monotonic() - started)
         return response
-
-    def _record(self, method: str, started: float) -> None:
-        self._answered[method].inc()
-        self._latency[method].observe(time.monotonic() - started)
 
     def _why_shed(self) -> str:
         return (
@@ -146,7 +138,7 @@ class Service:
     async def _abort(
         self, method: str, context: Context, code: StatusCode, details: str
     ) -> NoReturn:
-        self._metrics.requests.labels(method, code.name).inc()
+        self._metrics.answers.errors[method, code.name] += 1
         await context.abort(code, details)
 
 

@@ -52,7 +52,7 @@ def serve(config: Config) -> None:
 
 
 def _claim(address: str) -> str:
-    """Check that an address is free, and settle port 0. Workers would share a busy port silently."""
+    """Settle port 0, and check that the port is free: workers would share it silently."""
     host, port = split_address(address)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:

@@ -1,9 +1,9 @@
 """From a request to a response with its ticket. Nothing here waits on anything."""
 
-import os
 import random
 import time
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -26,6 +26,7 @@ class Suggester:
     ) -> None:
         self._lexicon, self._keyring, self._metrics = lexicon, keyring, metrics
         self._log_share = log_share
+        self._hash_writer = lru_cache(maxsize=1 << 14)(keyring.hash_writer)
         self.reseed()
 
     def reseed(self) -> None:
@@ -33,7 +34,7 @@ class Suggester:
         self._random = np.random.default_rng()
 
     def suggest(self, request: SuggestRequest, snapshot: Snapshot) -> SuggestResponse:
-        writer = self._keyring.hash_writer(request.writer_id)
+        writer = self._hash_writer(request.writer_id)
         sampler = snapshot.sampler_for(writer)
         response = SuggestResponse(policy_version=sampler.version, request_id=request.request_id)
         if request.privacy == PRIVACY_SECRET:
@@ -72,6 +73,7 @@ class Suggester:
         personal_words: Sequence[str],
     ) -> None:
         vocabulary = self._lexicon.vocabulary
+        form_of = vocabulary.forms.__getitem__
         # Personal words weigh the same, so which one a draw stands for is a uniform choice.
         personal = random.sample(personal_words, len(personal_words)) if personal_words else []
         for slot, phrase, log_propensities, shown in zip(
@@ -79,7 +81,7 @@ class Suggester:
         ):
             if not shown:
                 continue
-            forms = [vocabulary.forms[word] for word in phrase[:shown]]
+            forms = list(map(form_of, phrase[:shown]))
             if phrase[0] == UNKNOWN_ID:
                 forms[0] = personal.pop()
             words, insertions, delete_before = render(forms, cursor, vocabulary.spaced)
@@ -97,7 +99,7 @@ class Suggester:
         self, query: Query, bar: Bar, writer: str, version: str, kept_slot: int | None
     ) -> bytes:
         ticket = Ticket(
-            id=os.urandom(12),
+            id=random.randbytes(12),
             issued_ms=int(time.time() * 1000),
             writer=writer,
             policy_version=version,

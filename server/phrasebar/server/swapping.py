@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from typing import NamedTuple
 
 from phrasebar.errors import PolicyError, StoreError
@@ -86,7 +87,8 @@ class Policies:
         for sampler in (live, trial[1] if trial else live):
             if sampler.version == policy.version:
                 return sampler
-        return Sampler(self._lexicon, policy)
+        # On a busy machine, an unbroken pass would take a core from requests.
+        return Sampler(self._lexicon, policy, rest=lambda: time.sleep(0.001))
 
     def _install(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot

@@ -55,6 +55,7 @@ class Worker:
         """Serve until SIGTERM or SIGINT."""
         self._suggester.reseed()
         gc.freeze()  # or each full collection would walk the vocabulary, stalling requests
+        gc.set_threshold(20_000)
         uvloop.run(self._serve(on_ready))
 
     async def _serve(self, on_ready: Callable[[], None]) -> None:
@@ -62,7 +63,7 @@ class Worker:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         await self._policies.poll()
-        checks = health.aio.HealthServicer()  # type: ignore[attr-defined]
+        checks = health.aio.HealthServicer()
         await checks.set(SERVICE, health_pb2.HealthCheckResponse.SERVING)
         servers = self._bind(checks)
         for server in servers:
@@ -90,6 +91,8 @@ class Worker:
         options = [
             ("grpc.so_reuseport", int(config.workers > 1)),
             ("grpc.max_receive_message_length", limits.MAX_MESSAGE_BYTES),
+            # gRPC cancels calls that wait longer than this to start, or behind 1,000 others.
+            ("grpc.server_max_unrequested_time_in_server", 1),
             # Phones vanish without closing their streams.
             ("grpc.keepalive_time_ms", 120_000),
         ]

@@ -23,7 +23,7 @@ Ruling = Literal["promoted", "rolled_back", "abandoned", "waiting"]
 def judge_canary(
     log: logs.Log, rewards: Array, units: Array, canary: Canary, live: str
 ) -> tuple[Ruling, str]:
-    """`log` holds bars since the canary began, each with its reward and what that is measured per."""
+    """Compare Σ rewards / Σ units between the two sides, over bars since the canary began."""
     version, writer = logs.column(log, "policy_version"), logs.writers(log)
     named = logs.column(log, "writer") != ""  # the others were never candidates for the canary
     arms = [named & (version == canary.version), named & (version == live)]

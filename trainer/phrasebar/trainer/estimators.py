@@ -1,4 +1,4 @@
-"""Estimates of a policy's reward from another's log, with intervals that treat writers as clusters."""
+"""A policy's reward estimated from another's log. Intervals treat writers as clusters."""
 
 import math
 from collections.abc import Callable

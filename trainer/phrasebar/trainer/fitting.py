@@ -112,10 +112,10 @@ def _climb(value: Value, start: Array, parent: Array, caution: float, evaluation
         weights = wanted.clip(LOWEST, HIGHEST)
         height, gradient = value(weights)
         uphill = gradient * (np.abs(wanted - weights) < 1e-9) @ basis
-        return caution * step @ step - height, 2 * caution * step - uphill
+        return float(caution * step @ step) - height, 2 * caution * step - uphill
 
     sharpening = tuple((limit - parent[0]) / basis[0, 0] for limit in LM_RANGE)
-    result = minimize(  # type: ignore[call-overload]
+    result = minimize(
         loss,
         np.linalg.solve(basis, start - parent),
         jac=True,
@@ -132,6 +132,8 @@ def _step_basis(weights: Array) -> Array:
     The first scales every weight, which sharpens the policy and keeps its preferences.
     Marks touch few words, so they take longer steps.
     """
-    basis = np.diag([5.0 if name in MARK_FEATURES else 1.0 for name in FEATURES]) * weights[0] / 2
+    basis: Array = (
+        np.diag([5.0 if name in MARK_FEATURES else 1.0 for name in FEATURES]) * weights[0] / 2
+    )
     basis[:, 0] = weights
     return basis

@@ -1,7 +1,7 @@
 """A log: one row per shown bar, with its ticket's fields and its outcome."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -50,7 +50,7 @@ SCHEMA = pa.schema(TICKET_COLUMNS | OUTCOME_COLUMNS, metadata={FORMAT_KEY: str(F
 # Rows from `log import`. Only each phrase's total propensity is known; it is spread over the words.
 IMPORTED = "imported"
 
-Log = pa.Table
+Log: TypeAlias = pa.Table
 
 
 def from_rows(rows: Iterable[Mapping[str, Any]]) -> Log:

@@ -58,7 +58,7 @@ class Population:
 
     def visit(self, server: str, bars: int, habits: Habits = Habits(), **settings: Any) -> Tally:  # noqa: B008
         """Answer a server's bars, and report every outcome."""
-        with Client(server, **settings | {"outbox_size": 1 << 20}) as client:
+        with Client(server, outbox_size=1 << 20, **settings) as client:
             if self._writer:
                 contexts = self._contexts(bars)
                 return live.answer_bars(

@@ -19,7 +19,7 @@ def word_accepted(lexicon: Lexicon, words: pa.Array, prefixes: pa.Array) -> Arra
         lexicon.matcher.match(prefix).completions / len(lexicon.vocabulary) if prefix else 1.0
         for prefix in distinct.dictionary.to_pylist()
     ]
-    return np.array(shares)[np.asarray(distinct.indices)]
+    return np.take(shares, np.asarray(distinct.indices))
 
 
 def letters_saved(lexicon: Lexicon, words: pa.Array, prefixes: pa.Array) -> Array:

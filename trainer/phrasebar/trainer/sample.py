@@ -78,7 +78,9 @@ class Sample:
                 lengths = [len(phrase) for phrase in phrases]
                 best = best_lengths(features, costs, lengths)
                 chances[bar] = probability(row["shown"], best, lengths, self._timing.exploration)
-        return np.log(chances / logged, where=chances > 0, out=np.full(len(self), IMPOSSIBLE))
+        ratios = np.full(len(self), IMPOSSIBLE)
+        np.log(chances / logged, where=chances > 0, out=ratios)
+        return ratios
 
     def per_bar(self, per_phrase: Array) -> Array:
         return np.bincount(self.bar, per_phrase, len(self))
@@ -121,9 +123,9 @@ def timing_features(timer: Timer, row: dict[str, Any]) -> tuple[list[list[int]],
 
 
 def capped_influence(writer: Array, included: Array) -> Array:
-    """A weight for each bar: 0 if left out, and below 1 for a writer who would outweigh the rest."""
+    """A weight for each bar: 0 if left out, and below 1 if its writer has too many."""
     bars = np.bincount(writer, included.astype(float))
-    share = max(LARGEST_SHARE, 1.5 / max(np.count_nonzero(bars), 1))
+    share = max(LARGEST_SHARE, 1.5 / max(int(np.count_nonzero(bars)), 1))
     cap = bars.max(initial=0)
     for _ in range(100):  # lowering the cap lowers the total, so go on to the fixed point
         cap = min(cap, share * np.minimum(bars, cap).sum())

@@ -28,7 +28,7 @@ def omits_ignored(sample: Sample, included: Array) -> bool:
 def leans_towards(sample: Sample, included: Array, logger: Policy, candidate: Policy) -> bool:
     """Whether bars drawn by `logger` were likelier to be reported if the candidate favours them.
 
-    Under fair reporting ∂ ln q / ∂ weights has mean 0, in any direction and whatever the writers do.
+    Under fair reporting ∂ ln q / ∂ weights has mean 0, in any direction, whatever writers do.
     """
     ratios, _ = sample.log_ratios(logger.vector)
     nudged, _ = sample.log_ratios(logger.vector + _NUDGE * (candidate.vector - logger.vector))

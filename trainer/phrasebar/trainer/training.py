@@ -129,7 +129,11 @@ class Trainer:
             decision = "would_publish" if self._plan.dry_run else "canary" if share else "published"
             state = self._change(state, lambda now: now.publishing(candidate, evidence, share))
         return Run(
-            decision, verdict.reason, state.live, candidate and candidate.to_dict(), evidence
+            decision,
+            verdict.reason,
+            state.live,
+            candidate.to_dict() if candidate else None,
+            evidence,
         )
 
     def _judge_canary(self, state: Registry, canary: registry.Canary) -> Run:

@@ -1,4 +1,4 @@
-"""DAgger and LOLS. Both roll in, cost the actions at each state reached, and refit on all so far."""
+"""DAgger and LOLS. Both roll in, cost the actions at each state, and refit on all so far."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal

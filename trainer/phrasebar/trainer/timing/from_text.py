@@ -59,7 +59,7 @@ def learn_from_text(
 
     def row(script: Script) -> list[float]:
         losses = (total_loss(task, script.start(), chooser(task, t)) for t in (live.timing, timing))
-        return [*losses, np.count_nonzero(script.costs)]
+        return [*losses, sum(map(bool, script.costs))]
 
     sums = np.array([row(script) for script in scripts[::4]]).T
     gain = jackknife(lambda total: (total[0] - total[1]) / total[2], sums)
