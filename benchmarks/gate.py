@@ -15,7 +15,7 @@ from phrasebar.trainer.gate import fit_and_judge
 from phrasebar.trainer.sample import Sample
 from phrasebar.trainer.writers import Writer
 
-RUNS = 12
+RUNS = 10
 SHARP = Policy(weights={"lm": 6.0})  # about the best there is for the neutral writer
 
 

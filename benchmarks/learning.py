@@ -183,7 +183,7 @@ def _at_size(data, bars, seed):
 
 
 def figure2(data):
-    sizes = (100, 250, 500, 1000, 2000)
+    sizes = (100, 400, 1000, 2000)
     results = np.reshape(
         in_parallel(_at_size, itertools.product(sizes, SEEDS)), (len(sizes), -1, 3)
     )

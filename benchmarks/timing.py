@@ -179,7 +179,7 @@ ROLL_OUTS = {"reference": 1.0, "mixture": 0.5, "learned": 0.0}
 
 
 def _grid(data, seed):
-    (training, tests), results = scripts(data, seed, 42, 50), []
+    (training, tests), results = scripts(data, seed, 36, 40), []
     for kind in REFERENCES.values():
         task = kind(0.06)
         for roll_in, beta in itertools.product(ROLL_INS, ROLL_OUTS.values()):
@@ -226,12 +226,12 @@ def _live(data, seed):
             return (tally.keystrokes + cost * tally.words_shown) / tally.characters
 
         trainer.start_timing(protocol(data.learning[seed * 300 :][:150]), cost, exploration=0.2)
-        before = loss(data.fresh, 8000)
+        before = loss(data.fresh, 4000)
         with store.primary("") as connection:
             connection.delete(*events.streams(store))  # the test passages must stay unseen
-        loss(data.learning, 20_000)
+        loss(data.learning, 15_000)
         published = trainer.improve_timing().decision == "published"
-        return before, loss(data.fresh, 8000), published
+        return before, loss(data.fresh, 4000), published
 
 
 def live(data):

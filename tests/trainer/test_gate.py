@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from benchmarks.gate import few_ignored, noise, one_accepts_all, only_acceptances
+from benchmarks.gate import Sated, few_ignored, noise, one_accepts_all, only_acceptances
 from phrasebar.errors import ConflictError
 from phrasebar.policy.policy import REFERENCE, Policy
 from phrasebar.policy.presets import PRESETS
@@ -15,7 +15,7 @@ from phrasebar.trainer.gate import fit_and_judge
 from phrasebar.trainer.report import write_report
 from phrasebar.trainer.rewards import keystrokes_saved, word_accepted
 from phrasebar.trainer.sample import Sample
-from phrasebar.trainer.simulation import read_queries, sample_contexts, true_reward
+from phrasebar.trainer.simulation import read_queries, sample_contexts, simulate_log, true_reward
 from phrasebar.trainer.training import Plan, Trainer
 from phrasebar.trainer.typist import measure_savings
 from phrasebar.trainer.writers import Writer
@@ -90,6 +90,20 @@ def test_it_declines_a_misleading_log(lexicon, simulate, random, spoil, reason):
     verdict = judge(lexicon, logs.from_rows(spoil(log.to_pylist(), random)), live)
     assert not verdict.publish
     assert reason in verdict.reason
+
+
+def test_it_sees_a_writer_who_turns_against_a_policy_only_at_the_edge_of_the_log(
+    lexicon, lines, random
+):
+    writer, reference = Sated(lexicon), Sampler(lexicon, REFERENCE)
+    queries = read_queries(lexicon, sample_contexts(lines, 4000, random))
+    log = simulate_log(reference, writer, queries, random)
+    greedy = Policy(weights={"lm": 2, "long_word": 4})
+    before, after = (
+        true_reward(s, writer, queries, random) for s in (reference, Sampler(lexicon, greedy))
+    )
+    assert after < before
+    assert not fit_and_judge(Sample(lexicon, log), REFERENCE, lambda *_: greedy.vector).publish
 
 
 def test_a_writer_who_accepts_everything_is_set_aside(lexicon, simulate, random):

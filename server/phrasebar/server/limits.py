@@ -20,7 +20,7 @@ BURST_SECONDS = 60  # a writer may run this far ahead of the rate
 _MOST_WRITERS = 50_000
 _PULSE_SECONDS = 0.02
 _MOST_BEHIND = 0.3
-_SHED_SECONDS = 0.15
+_SHED_SECONDS = 0.1
 
 
 class InvalidRequestError(Exception):

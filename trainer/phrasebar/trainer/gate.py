@@ -22,11 +22,11 @@ from phrasebar.trainer.evaluation import FEWEST_WRITERS, Evaluation, evaluate, p
 from phrasebar.trainer.fitting import Fit
 from phrasebar.trainer.objectives import M
 from phrasebar.trainer.sample import Sample, capped_influence
-from phrasebar.trainer.weighting import truncated
+from phrasebar.trainer.weighting import extrapolated
 
 FOLDS = 3
 FEWEST_BARS = 500
-ESTIMATOR = "doubly robust, self-normalised TIP (joint weights, M = 10) on held-out writers"
+ESTIMATOR = "doubly robust TIP (M = 10, truncated weight restored) on held-out writers"
 
 log = logging.getLogger(__name__)
 
@@ -144,7 +144,7 @@ def _held_out_gain(
     """mean r̂(new bar) + Σ w·(r − r̂) / Σ w − mean r; and each phrase's ln w.
 
     Self-normalised TIP alone can be fooled: it rises when a policy leaves the log in hard
-    contexts. The first term scores what the policy would show there.
+    contexts. The first term scores what the policy would show there, with its slots competing.
     """
     sample, random = seen.sample, np.random.default_rng(0)
     log_weights, errors, predicted = (
@@ -160,7 +160,7 @@ def _held_out_gain(
             np.flatnonzero(held_out),
             held_out[sample.bar],
         )
-        log_weights[rows] = phrase_log_weights(sample, policy, "joint")[rows]
+        log_weights[rows] = phrase_log_weights(sample, policy, "phrase")[rows]
         errors[rows] = (sample.rewards - expected_rewards(seen, model)).sum(axis=1)[rows]
         drawn, origin = sample.redraw(Sampler(sample.lexicon, policy), bars, random)
         predicted[bars[origin]] = drawn.per_bar(
@@ -173,6 +173,7 @@ def _held_out_gain(
             sums[0] / totals.bars + estimators.self_normalised(totals) - estimators.logged(totals)
         )
 
-    sums = estimators.by_writer(sample, truncated(log_weights, M), influence, errors)
+    weights = extrapolated(log_weights, influence[sample.bar], M)
+    sums = estimators.by_writer(sample, weights, influence, errors)
     direct = np.bincount(sample.writer, influence * predicted)
     return estimators.jackknife(gain, np.vstack([direct, sums])), log_weights

@@ -11,6 +11,8 @@ import numpy as np
 from phrasebar.compiled import Array
 from phrasebar.trainer.sample import Sample
 
+_FEWEST_HEAVY = 50
+
 
 class Weighting(NamedTuple):
     """A word's weight has its own ratio and those before it, and these others raised to a power."""
@@ -45,6 +47,23 @@ def _of_rivals(sample: Sample, values: Array) -> Array:
 def truncated(log_weights: Array, bound: float) -> Array:
     """min(p/q, M)."""
     return np.asarray(np.exp(np.minimum(log_weights, min(np.log(bound), 300))))
+
+
+def extrapolated(log_weights: Array, counted: Array, bound: float) -> Array:
+    """Truncated weights, with all that is missing from their mean shared among the heaviest.
+
+    The heaviest phrases are the log's best view of what lies beyond it. Spreading the missing
+    weight over all phrases instead would hide a writer who turns against a policy only there.
+    """
+    weights, order = (
+        truncated(log_weights, bound),
+        np.argsort(-np.where(counted > 0, log_weights, -np.inf)),
+    )
+    heaviest = order[
+        : max(int(np.count_nonzero((weights >= bound - 1e-9) & (counted > 0))), _FEWEST_HEAVY)
+    ]
+    weights[heaviest] += max(counted.sum() - counted @ weights, 0) / counted[heaviest].sum()
+    return weights
 
 
 # Words are accepted one at a time, so later ones count for less; but the writer did see them.

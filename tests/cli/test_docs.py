@@ -1,0 +1,113 @@
+"""The manual's commands and code, run as written, with only its ports changed."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from phrasebar.cli.main import build_command
+from phrasebar.cli.processes import free_port, wait_for_line
+from tests.corpus import reviews
+from tests.support import ROOT, program
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(
+        rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL
+    )
+
+
+def execute(command, address, **options):
+    command = [part.replace("127.0.0.1:50051", address) for part in command]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=240, **options)
+    assert done.returncode == 0, f"{command}\n{done.stderr}"
+    return done.stdout
+
+
+def test_from_a_corpus_to_retraining_and_rollback(tmp_path, held_out, stack):
+    (tmp_path / "corpus.txt").write_text("\n".join(reviews(2000)), "utf-8")
+    shutil.copy(held_out, tmp_path / "held-out.txt")
+    address, port = f"127.0.0.1:{free_port()}", free_port()
+    settings = {
+        "REDIS_PORT": port,
+        "REDIS": f"redis://127.0.0.1:{port}",
+        "LISTEN": address,
+        "METRICS": "127.0.0.1:0",
+    }
+    env = os.environ | {f"PHRASEBAR_{name}": str(value) for name, value in settings.items()}
+    env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
+    pages, output = ("models.md", "training.md", "timing.md", "privacy.md"), ""
+    for line in (
+        line for page in pages for block in blocks(page, "sh") for line in block.splitlines()
+    ):
+        if line.endswith("&"):
+            with (log := tmp_path / f"{line.split()[1]}.log").open("w") as file:
+                process = subprocess.Popen(
+                    ["sh", "-c", f"exec {line[:-1]}"],
+                    cwd=tmp_path,
+                    env=env,
+                    stdout=file,
+                    stderr=file,
+                )
+            stack.callback(process.wait)
+            stack.callback(process.send_signal, signal.SIGTERM)
+            wait_for_line(process, log, lambda text: "serving" in text or "Ready to accept" in text)
+        else:
+            server = {"PHRASEBAR_SERVER": address} if line.startswith("phrasebar suggest") else {}
+            output += execute(["sh", "-c", line], address, cwd=tmp_path, env=env | server)
+    assert len(re.findall(r"decision +published", output)) == 2
+    assert re.search(r"paused +yes", output)
+    assert re.search(r"erased +[1-9]", output)
+
+
+def test_the_python_examples(shared_client):
+    printed = [
+        execute([sys.executable, "-c", code], shared_client.address)
+        for code in blocks("integration.md", "python")
+    ]
+    assert printed[0].splitlines()[-1].startswith("The food was")
+    assert printed[1] == "The service was good\n"
+
+
+def test_the_node_example(shared_client, tmp_path):
+    program("npm")
+    for folder in ("examples", "proto"):
+        shutil.copytree(
+            ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("node_modules")
+        )
+    printed = execute(
+        ["sh", "-ec", blocks("integration.md", "sh")[0]], shared_client.address, cwd=tmp_path
+    )
+    assert re.search(r"The food was delic\w+.+\nOUTCOME_STATUS_STORED\n$", printed)
+
+
+def test_the_grpcurl_line(shared_client):
+    program("grpcurl")
+    assert '"insertions"' in execute(
+        ["sh", "-ec", blocks("integration.md", "sh")[1]], shared_client.address
+    )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text("utf-8")):
+        assert (path := page.parent / target if target else page).exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings], anchor
+
+
+def test_every_command_is_listed():
+    listed = (ROOT / "docs/commands.md").read_text("utf-8")
+    for name, command in build_command().commands.items():
+        assert all(
+            re.search(rf"[` ]{word}[` ]", listed)
+            for word in (name, *getattr(command, "commands", ()))
+        )
