@@ -119,7 +119,7 @@ def cpu(data):
         for streamed, outcomes in ((True, False), (True, True), (False, True)):
             runs = [
                 [drive(s, requests, streamed, outcomes)[0] for s in (server, empty)]
-                for _ in range(3)
+                for _ in range(5)
             ]
             name = f"server CPU per {'streamed' if streamed else 'unary'} keystroke"
             name += ", with its outcome" * outcomes

@@ -1,7 +1,9 @@
 """Helpers for tests that use real processes."""
 
+import functools
 import json
 import os
+import resource
 import shutil
 import subprocess
 import time
@@ -45,8 +47,9 @@ def result(*arguments, **options):
 
 
 def refusal(*arguments, code=1, **options):
-    """The one line that a failing command prints."""
-    done = run(*arguments, **options)
+    """The one line that a failing command prints, within 2 GiB."""
+    cap = functools.partial(resource.setrlimit, resource.RLIMIT_DATA, (2 << 30, 2 << 30))
+    done = run(*arguments, preexec_fn=cap, **options)
     lines = [line for line in done.stderr.splitlines() if not line.startswith('{"time"')]
     assert (done.returncode, len(lines)) == (code, 1), done.stderr
     return lines[0]

@@ -10,7 +10,7 @@ VARIANTS = {
     "plain.txt": "Café & tea, to go.\nIt's good; really.\n",
     "windows.txt": "\ufeffCafé & tea, to go.\r\n\r\nIt's good; really.",
     "old-mac.txt": "Café & tea, to go.\rIt's good; really.\r",
-    "html.txt": "Caf&eacute; &amp; tea, to go.<br /><BR>It&#39;s good; really.",
+    "html.txt": "Caf&eacute; &amp; <b>tea</b>, to go.<br /><BR>It&#39;s good; really.",
     "commas.csv": 'id,text\n1,"Café & tea, to go."\n2,It\'s good; really.\n',
     "semicolons.CSV": '\ufeffId; Text \r\n1;Café & tea, to go.\r\n;\r\n2;"It\'s good; really."\r\n',
     "title.csv": 'My reviews\n\nstars,TEXT\n5,"Café & tea, to go.\nIt\'s good; really."\n',

@@ -65,6 +65,7 @@ def main() -> None:
     # The matrices are small: threads would only spin, and cannot survive the server's fork.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     configure_logging()
     try:
         build_command()(prog_name="phrasebar")

@@ -25,6 +25,7 @@ PERSONAL_WORD = "<personal>"
 _MOST_PERSONAL = 16
 _MOST_USED = 16
 _LOG10_RARE = -4.0
+_UNMARKED = np.empty(0, np.int64)
 
 
 class Query(NamedTuple):
@@ -88,18 +89,17 @@ class Lexicon:
         size = len(vocabulary)
         ranges = np.array([[len(RESERVED), size], [vocabulary.first_word, size]], np.int32)
         self._open_ranges = {True: ranges[:1], False: ranges[1:]}
+        self._traits, self._later_ranges = _traits(model), ranges
+        self.space = self.new_space()
+        self.context_words = max(model.order - 1, 1)
+
+    def new_space(self) -> Space:
+        order, size = self.model.order, len(self.vocabulary)
         # Enough for any request: a word is one option, or splits one span per order. Pages that
         # are never reached cost no memory.
-        room = (model.order + 1) * (size + 64) + _MOST_PERSONAL
-        self.space = Space(
-            model.trie,
-            _traits(model),
-            ranges,
-            np.empty(room, OPTION),
-            np.empty(size + 1, np.int64),
-            np.empty(model.order + 1 + MAX_WORDS, np.int64),
-        )
-        self.context_words = max(model.order - 1, 1)
+        options = np.empty((order + 1) * (size + 64) + _MOST_PERSONAL, OPTION)
+        held, history = np.empty(size + 1, np.int64), np.empty(order + 1 + MAX_WORDS, np.int64)
+        return Space(self.model.trie, self._traits, self._later_ranges, options, held, history)
 
     def read(
         self,
@@ -180,7 +180,7 @@ class Lexicon:
         return Limits(
             np.array(context, np.int64),
             ranges,
-            np.array(marked, np.int64),
+            np.array(marked, np.int64) if marked else _UNMARKED,
             self._blocked(tuple(query.blocked)),
             min(query.personal, _MOST_PERSONAL),
         )

@@ -18,6 +18,7 @@ from phrasebar.policy.drawing import Tables, build_tables, weigh
 from phrasebar.policy.features import BASE_WEIGHTS, USED, letters
 from phrasebar.policy.options import Limits, Space
 from phrasebar.policy.query import MAX_SLOTS, MAX_WORDS, Lexicon, Query
+from phrasebar.text.tokens import UNKNOWN
 
 LENGTHS = (0, 1, 2, 3, 4, MAX_WORDS)
 # "confidence" is the base model's probability that the first word is the one being typed;
@@ -57,6 +58,12 @@ class Timer:
         self.lexicon = lexicon
         self._base = build_tables(lexicon, BASE_WEIGHTS)
         self._letters = letters(lexicon.vocabulary)
+        # Compile now and not in a request; in a space of its own, since requests may be running.
+        limits, none = lexicon.limits(Query([UNKNOWN])), np.zeros((0, 1), np.int64)
+        space, rows = lexicon.new_space(), np.zeros((0, len(TIMING_FEATURES)))
+        _fill_features(
+            space, self._base, self._letters, limits, none, none.ravel(), (0, 0, 0), rows
+        )
 
     @staticmethod
     @lru_cache(maxsize=2)

@@ -12,6 +12,7 @@ from phrasebar.text import files
 
 _FORMATS = {".csv": "csv", ".tsv": "csv", ".json": "jsonl", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 _LINE_BREAK = re.compile(r"(?i)<(?:br\s*/?|/?p)>")
+_STYLE = re.compile(r"(?i)</?(?:b|i|u|em|strong)>")
 _ENTITY = re.compile(r"&#?\w{1,8};")
 
 
@@ -56,10 +57,10 @@ class Corpus:
 
 
 def clean_lines(texts: Iterable[str]) -> Iterator[str]:
-    """Resolve HTML line breaks and entities, and drop blank lines."""
+    """Resolve HTML line breaks, emphasis and entities, and drop blank lines."""
     for text in texts:
         if "<" in text:
-            text = _LINE_BREAK.sub("\n", text)
+            text = _STYLE.sub("", _LINE_BREAK.sub("\n", text))
         if "&" in text:
             text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
         yield from filter(str.strip, text.splitlines())

@@ -75,8 +75,8 @@ class Archive:
             settings = self._settings()
             settings.retention_days = retention_days or settings.retention_days
             self._save(settings)
+            drained = self._drain(store, settings)  # first, since it makes room in a full Redis
             self._mirror_registry(store)
-            drained = self._drain(store, settings)
             self._expire(settings.retention_days)
             self._compact()
             set_aside = sum(pq.read_metadata(path).num_rows for path in self.files("set-aside"))
