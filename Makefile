@@ -44,7 +44,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.demo $(VENV)/.dev: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --no-compile -c constraints.txt -e '.[$*]'
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[$*]'
 	touch $@
 
 # The browser tests are skipped, with a reason, if there is no Chromium and none can be fetched.

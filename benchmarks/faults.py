@@ -84,9 +84,9 @@ class Traffic:
                 self.outcomes += len(batch)
 
     def _outcome(self, response, revision):
-        slot = random.randrange(3)
-        words = sum(len(word) >= 6 for word in response.suggestions[slot].words)
-        words = words + revision if words and random.random() < 0.7 else 0
+        long = [sum(len(word) >= 6 for word in offer.words) for offer in response.suggestions]
+        slot = long.index(max(long))
+        words = long[slot] + revision if long[slot] > 1 and random.random() < 0.9 else 0
         return Outcome(
             ticket=response.ticket, slot=slot, words_accepted=min(words, 6), revision=revision
         )

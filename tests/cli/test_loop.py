@@ -157,7 +157,7 @@ def test_long_running_jobs_outlast_redis_and_stop_on_sigterm(
 def test_nothing_acknowledged_is_lost_to_sigkill(model, tmp_path):
     struck, _, audit = fault_run(model, tmp_path, outcomes=2000, pause=0.05)
     assert audit == CLEAN
-    assert struck.total() >= 4
+    assert struck.total() >= 5
 
 
 def test_the_loop_on_a_three_node_cluster(model, held_out, start_server, archive, tmp_path, stack):
