@@ -74,10 +74,10 @@ class Store:
             # WAIT covers only the writes of its own connection.
             connection = redis.connection_pool.get_connection()
             try:
-                connection.send_command("EVAL", counted, 1, key, *arguments)
+                connection.send_command("EVAL", counted, 1, key, *arguments)  # type: ignore[no-untyped-call]
                 result, replicated = connection.read_response()
                 if replicated:
-                    connection.send_command("WAIT", 1, _REPLICA_WAIT_MS)
+                    connection.send_command("WAIT", 1, _REPLICA_WAIT_MS)  # type: ignore[no-untyped-call]
                     if not connection.read_response():
                         raise RedisError("no replica confirmed the write in time")
                 return result
