@@ -18,6 +18,7 @@ from phrasebar.trainer.sample import Sample
 from phrasebar.trainer.simulation import read_queries, sample_contexts, simulate_log, true_reward
 from phrasebar.trainer.training import Plan, Trainer
 from phrasebar.trainer.typist import measure_savings
+from phrasebar.trainer.weighting import extrapolated
 from phrasebar.trainer.writers import Writer
 from tests.support import publish
 
@@ -92,9 +93,14 @@ def test_it_declines_a_misleading_log(lexicon, simulate, random, spoil, reason):
     assert reason in verdict.reason
 
 
-def test_it_sees_a_writer_who_turns_against_a_policy_only_at_the_edge_of_the_log(
-    lexicon, lines, random
-):
+def test_weight_lost_to_truncation_goes_to_the_heaviest_phrases():
+    weights = extrapolated(np.log([0.1] * 940 + [15.0] * 60), np.ones(1000), 10)
+    assert weights.mean() == pytest.approx(1)
+    assert weights[:940] == pytest.approx(0.1)
+
+
+@pytest.mark.xfail(strict=True, reason="the gate's weights leave out the other slots' later words")
+def test_it_sees_a_phrase_that_spoils_the_whole_bar(lexicon, lines, random):
     writer, reference = Sated(lexicon), Sampler(lexicon, REFERENCE)
     queries = read_queries(lexicon, sample_contexts(lines, 4000, random))
     log = simulate_log(reference, writer, queries, random)

@@ -61,18 +61,29 @@ def _would_choose(costs: Array, deviations: Deviations) -> Array:
 
 
 def _deviations(sample: Sample, attention_cost: float, included: Array) -> Deviations:
+    """Each explored phrase, with the part of its episode's loss that its length could change.
+
+    That is its own attention cost and, if it was accepted, what this saved against bars where
+    nothing was. The rest of an episode is mostly the length of the word, and would drown both.
+    """
     timer, log = Timer.of(sample.lexicon), sample.log
-    features, actions = [], []
+    rows, shown = [], []
     for row in logs.rows(log.filter(included), (*TIMING_COLUMNS, "shown", "explored_phrase")):
-        phrase = row["explored_phrase"]
-        features.append(timing_features(timer, row)[1][phrase])
-        actions.append(np.searchsorted(LENGTHS, row["shown"][phrase]))
+        rows.append(timing_features(timer, row)[1][row["explored_phrase"]])
+        shown.append(row["shown"][row["explored_phrase"]])
+    features = np.array(rows)
+
+    def column(name: str) -> Array:
+        return logs.column(log, name)
 
     # Episodes cover different amounts of text, so each is credited for it at the average rate.
-    spent = logs.column(log, "episode_keystrokes") + attention_cost * logs.column(
-        log, "episode_words_shown"
-    )
-    characters = logs.column(log, "episode_characters")
-    whole_words = logs.column(log, "prefix") == ""
+    spent = column("episode_keystrokes") + attention_cost * column("episode_words_shown")
+    characters, whole_words = column("episode_characters"), column("prefix") == ""
     rate = np.nansum(spent[whole_words]) / max(np.nansum(characters[whole_words]), 1)
-    return Deviations(np.array(features), np.array(actions), (spent - rate * characters)[included])
+    after = (spent - rate * characters - attention_cost * sample.per_bar(column("shown")))[included]
+
+    ignored = (column("words_accepted") == 0)[included]
+    taken = ~ignored & (column("phrase") == column("explored_phrase"))[included]
+    otherwise = features @ np.linalg.lstsq(features[ignored], after[ignored])[0]
+    loss = attention_cost * np.array(shown) + taken * (after - otherwise)
+    return Deviations(features, np.searchsorted(LENGTHS, shown), loss)

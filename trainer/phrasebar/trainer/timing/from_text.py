@@ -18,7 +18,7 @@ from phrasebar.trainer.search.task import Chooser, total_loss
 from phrasebar.trainer.timing.task import KeyboardTask, Moment, Script
 
 BATCHES = 6
-# The reference sees the future, so roll-outs with it make every wait look cheap.
+# Roll-outs with the reference learn no better here, and take several times as long.
 BETA = 0.0
 WORDS_OF_TEXT = 20_000
 _FEWEST_PASSAGES = 24
