@@ -229,7 +229,7 @@ def _live(data, seed):
         before = loss(data.fresh, 4000)
         with store.primary("") as connection:
             connection.delete(*events.streams(store))  # the test passages must stay unseen
-        loss(data.learning, 15_000)
+        loss(data.learning, 40_000)
         published = trainer.improve_timing().decision == "published"
         return before, loss(data.fresh, 4000), published
 
