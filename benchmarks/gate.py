@@ -19,17 +19,25 @@ RUNS = 10
 SHARP = Policy(weights={"lm": 6.0})  # about the best there is for the neutral writer
 
 
-class Sated(Writer):
-    """Likes long words, but takes no phrase with over two. The reward model cannot say this."""
+# Which of a bar's phrases put a writer off, from whether each of their words is long.
+LIMITS = {
+    "sated": lambda bar: [long.sum() > 2 for long in bar],
+    "spoilt": lambda bar: [any(long.sum() > 2 for long in bar)] * len(bar),
+    # The reward model has no feature for this one.
+    "breathless": lambda bar: [(long[1:] & long[:-1]).any() for long in bar],
+}
 
-    def __init__(self, lexicon):
+
+class Fussy(Writer):
+    """Likes long words, but only up to a limit."""
+
+    def __init__(self, lexicon, limit):
         super().__init__(lexicon, "long-words")
-        self._long = letters(lexicon.vocabulary) >= LONG_WORD_LETTERS
+        self._long, self._refuses = letters(lexicon.vocabulary) >= LONG_WORD_LETTERS, LIMITS[limit]
 
     def chances(self, query, phrases):
-        return super().chances(query, phrases) * np.array(
-            [[self._long[p].sum() <= 2] for p in phrases]
-        )
+        refused = self._refuses([self._long[phrase] for phrase in phrases])
+        return super().chances(query, phrases) * ~np.array(refused)[:, None]
 
 
 def as_logged(rows, random):
@@ -58,8 +66,8 @@ def only_acceptances(rows, random):
     return [row for row in rows if row["words_accepted"]]
 
 
-def few_ignored(rows, random):
-    return [row for row in rows if row["words_accepted"] or random.random() < 0.1]
+def few_ignored(rows, random, share=0.1):
+    return [row for row in rows if row["words_accepted"] or random.random() < share]
 
 
 # Each has a writer, who also sets the truth; the live policy; a size; and what spoils the log.
@@ -72,6 +80,8 @@ SCENARIOS = {
     "a tenth of ignored bars reported": ("neutral", REFERENCE, 4000, few_ignored),
     "put off by later words": ("put-off", REFERENCE, 2000, as_logged),
     "sated by two long words": ("sated", REFERENCE, 2000, as_logged),
+    "three long words spoil the bar": ("spoilt", REFERENCE, 2000, as_logged),
+    "refuses two long words in a row": ("breathless", REFERENCE, 2000, as_logged),
     "nothing left to learn": ("neutral", SHARP, 2000, as_logged),
     "long-word writer, 5,000 bars": ("long-words", REFERENCE, 5000, as_logged),
 }
@@ -80,7 +90,7 @@ SCENARIOS = {
 def _run(data, scenario, seed):
     kind, live, bars, spoil = SCENARIOS[scenario]
     lexicon, random = data.lexicon, np.random.default_rng(seed)
-    writer = Sated(lexicon) if kind == "sated" else Writer(lexicon, kind)
+    writer = (Fussy if kind in LIMITS else Writer)(lexicon, kind)
     log = logs.from_rows(
         spoil(serve(data, Sampler(lexicon, live), writer, bars, random).to_pylist(), random)
     )

@@ -54,7 +54,7 @@ def _compare(data, at_boundary):
     log_weights = {
         name: [phrase_log_weights(sample, policy, "phrase")] for name, policy in fixed.items()
     }
-    for objective in ("paper",) if at_boundary else ("paper", "default"):
+    for objective in OBJECTIVES:
         log_weights[f"fitted, {objective}"] = in_parallel(
             _held_out, [(at_boundary, objective, seed) for seed in SEEDS]
         )

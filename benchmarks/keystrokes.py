@@ -14,7 +14,7 @@ from phrasebar.trainer.rewards import keystrokes_saved
 from phrasebar.trainer.sample import Sample
 from phrasebar.trainer.typist import measure_savings
 
-ROUNDS, BARS = 3, 20_000
+ROUNDS, BARS = 5, 50_000
 
 
 def _measure(data, name, max_words, whole, seed):

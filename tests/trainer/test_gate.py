@@ -1,8 +1,10 @@
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
 import pytest
 
-from benchmarks.gate import Sated, few_ignored, noise, one_accepts_all, only_acceptances
+from benchmarks.gate import Fussy, few_ignored, noise, one_accepts_all, only_acceptances
 from phrasebar.errors import ConflictError
 from phrasebar.policy.policy import REFERENCE, Policy
 from phrasebar.policy.presets import PRESETS
@@ -10,8 +12,11 @@ from phrasebar.policy.sampler import Sampler
 from phrasebar.store.registry import read_registry
 from phrasebar.trainer import log as logs
 from phrasebar.trainer import restraint
+from phrasebar.trainer.acceptance import Appearance, TrainingSet
+from phrasebar.trainer.evaluation import evaluate, phrase_log_weights
 from phrasebar.trainer.fitting import OBJECTIVES
-from phrasebar.trainer.gate import fit_and_judge
+from phrasebar.trainer.gain import Trial, held_out_gain
+from phrasebar.trainer.gate import FOLDS, fit_and_judge, folds
 from phrasebar.trainer.report import write_report
 from phrasebar.trainer.rewards import keystrokes_saved, word_accepted
 from phrasebar.trainer.sample import Sample
@@ -56,6 +61,11 @@ def test_it_publishes_a_true_gain_and_goes_on_exploring(
     )
 
 
+def test_writers_who_all_fall_in_one_fold_teach_nothing(lexicon, simulate):
+    log = simulate(bars=2400, writers=120)
+    assert not judge(lexicon, log.filter(folds(log, FOLDS) == 0)).publish
+
+
 def test_logs_of_several_policies_train_together(lexicon, simulate):
     live = Policy(weights={"lm": 2, "long_word": 1})
     verdict = judge(
@@ -83,6 +93,7 @@ def test_typists_teach_it_to_save_keystrokes(lexicon, lines, simulate, random):
         (noise, "no sure gain"),
         (only_acceptances, "almost no ignored"),
         (few_ignored, "not a fair sample"),
+        (partial(few_ignored, share=0.5), "not a fair sample"),
         (lambda rows, _: rows[:200], "too few bars"),
     ],
 )
@@ -99,9 +110,9 @@ def test_weight_lost_to_truncation_goes_to_the_heaviest_phrases():
     assert weights[:940] == pytest.approx(0.1)
 
 
-@pytest.mark.xfail(strict=True, reason="the gate's weights leave out the other slots' later words")
-def test_it_sees_a_phrase_that_spoils_the_whole_bar(lexicon, lines, random):
-    writer, reference = Sated(lexicon), Sampler(lexicon, REFERENCE)
+@pytest.mark.parametrize("limit", ["sated", "spoilt"])
+def test_it_sees_a_phrase_that_spoils_the_whole_bar(lexicon, lines, random, limit):
+    writer, reference = Fussy(lexicon, limit), Sampler(lexicon, REFERENCE)
     queries = read_queries(lexicon, sample_contexts(lines, 4000, random))
     log = simulate_log(reference, writer, queries, random)
     greedy = Policy(weights={"lm": 2, "long_word": 4})
@@ -110,6 +121,20 @@ def test_it_sees_a_phrase_that_spoils_the_whole_bar(lexicon, lines, random):
     )
     assert after < before
     assert not fit_and_judge(Sample(lexicon, log), REFERENCE, lambda *_: greedy.vector).publish
+
+
+def test_whole_bar_weights_overrule_a_reward_model_that_misses_the_spoiling(lexicon, lines, random):
+    writer, reference = Fussy(lexicon, "spoilt"), Sampler(lexicon, REFERENCE)
+    queries = read_queries(lexicon, sample_contexts(lines, 30_000, random))
+    sample = Sample(lexicon, simulate_log(reference, writer, queries, random))
+    candidate, everyone = Policy(weights={"lm": 2, "long_word": 1.5}), np.ones(len(sample))
+    untaught = TrainingSet(Appearance(sample), everyone * 1e-12)
+    gain, _ = held_out_gain(sample, everyone, [Trial(candidate, untaught, everyone > 0)])
+    before, after = (
+        true_reward(s, writer, queries, random) for s in (reference, Sampler(lexicon, candidate))
+    )
+    by_phrase = evaluate(sample, phrase_log_weights(sample, candidate, "phrase"))
+    assert gain.low < after - before < gain.high < by_phrase.at(10).self_normalised.value - before
 
 
 def test_a_writer_who_accepts_everything_is_set_aside(lexicon, simulate, random):

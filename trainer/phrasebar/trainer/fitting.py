@@ -10,7 +10,7 @@ from phrasebar.policy.features import FEATURES, MARK_FEATURES
 from phrasebar.policy.policy import HIGHEST, LM_RANGE, LOWEST, REFERENCE, Policy
 from phrasebar.policy.sampler import Sampler
 from phrasebar.trainer import log as logs
-from phrasebar.trainer.acceptance import Appearance, expected_rewards, fit_acceptance
+from phrasebar.trainer.acceptance import Appearance, TrainingSet, expected_rewards
 from phrasebar.trainer.objectives import divergence, tip
 from phrasebar.trainer.sample import Sample
 from phrasebar.trainer.weighting import PER_WORD, WEIGHTINGS
@@ -19,49 +19,61 @@ STEPS = 3
 EVALUATIONS = 15  # per step
 SOFTENING = 0.7  # new bars come from a softer policy, since a sharp one shows few alternatives
 COPIES = 3  # bars drawn for each context, which serve as one another's baseline
-FEWEST_CONTEXTS, MOST_CONTEXTS = 600, 8000
-STEP_COST = 0.01  # of the reward, per nat that a step moves a bar's distribution
+FEWEST_CONTEXTS, MOST_CONTEXTS = 1200, 6000
+STEP_COST = 0.004  # of the reward, per nat that a step moves a bar's distribution
 CAUTION = 2.0  # the pull towards the parent, in bars' worth of reward per squared step
+IMPORTED_CAUTION = 0.005  # the same pull, as a share of the reward
 RESIDUAL_TRUST = 10_000  # the number of bars at which the reward model's errors count by half
 
-Value = Callable[
-    [Array], tuple[float, Array]
-]  # weights ↦ a share of the logged reward, its gradient
-Fit = Callable[[Appearance, Array, Policy], Array]
+# From weights to a share of the logged reward, and its gradient.
+Value = Callable[[Array], tuple[float, Array]]
+Fit = Callable[[TrainingSet, Policy], Array]
 
 
-def fit_paper(seen: Appearance, influence: Array, parent: Policy) -> Array:
+def fit_paper(training: TrainingSet, parent: Policy) -> Array:
     """Maximise Eq. 4. It is not concave, so the start matters: this climbs from the parent."""
-    sample = seen.sample
-    rewards = influence[sample.bar, None] * sample.rewards
+    return _fit_tip(training, training.sample.rewards, parent, caution=0.0)
+
+
+def fit_default(training: TrainingSet, parent: Policy) -> Array:
+    if not (training.influence[training.sample.bar] @ training.sample.rewards).any():
+        return parent.vector
+    if logs.is_imported(training.sample.log):
+        # Another model drew these bars, so ours cannot draw their like. Eq. 4 then rests on the
+        # few accepted phrases of high weight; predicted rewards let every phrase speak.
+        return _fit_tip(training, training.expected, parent, IMPORTED_CAUTION)
+    return _fit_doubly_robust(training, parent)
+
+
+OBJECTIVES: dict[str, Fit] = {"default": fit_default, "paper": fit_paper}
+
+
+def _fit_tip(training: TrainingSet, rewards: Array, parent: Policy, caution: float) -> Array:
+    sample = training.sample
+    rewards = training.influence[sample.bar, None] * rewards
+    if not rewards.any():
+        return parent.vector
+    shares = rewards / rewards.sum()
 
     def value(weights: Array) -> tuple[float, Array]:
         ratios, backward = sample.log_ratios(weights)
-        total, gradient = tip(sample, WEIGHTINGS["phrase"], rewards / rewards.sum(), ratios)
+        total, gradient = tip(sample, WEIGHTINGS["phrase"], shares, ratios)
         return total, backward(gradient)
 
-    return (
-        _climb(value, parent.vector, parent.vector, 0.0, evaluations=40)
-        if rewards.any()
-        else parent.vector
-    )
+    return _climb(value, parent.vector, parent.vector, caution, evaluations=40)
 
 
-def fit_doubly_robust(seen: Appearance, influence: Array, parent: Policy) -> Array:
+def _fit_doubly_robust(training: TrainingSet, parent: Policy) -> Array:
     """Maximise  E_p[r̂] + Σ (r − r̂) · min(p/q, M) / n,  where r̂ is the reward model's prediction.
 
     The first term is estimated on new bars, drawn in the logged contexts at each step. So unlike
     Eq. 4 the fit sees what a policy would show instead, and is not held within M of the log.
     """
-    sample, random = seen.sample, np.random.default_rng(0)
+    sample, influence, random = training.sample, training.influence, np.random.default_rng(0)
     counted, bars = influence[sample.bar, None], influence.sum()
     logged = (counted * sample.rewards).sum()
-    if not logged:
-        return parent.vector
-    model = fit_acceptance(seen, influence)
-    residuals = counted * (sample.rewards - expected_rewards(seen, model)) / logged
+    residuals = counted * (sample.rewards - training.expected) / logged
     residuals *= bars / (bars + RESIDUAL_TRUST)
-    weighting = WEIGHTINGS["phrase"] if logs.is_imported(sample.log) else PER_WORD
     contexts = int(np.clip(bars / 4, FEWEST_CONTEXTS, MOST_CONTEXTS))
 
     def step_from(start: Array) -> Array:
@@ -71,7 +83,7 @@ def fit_doubly_robust(seen: Appearance, influence: Array, parent: Policy) -> Arr
         )
         drawn, origin = sample.redraw(Sampler(sample.lexicon, softer), chosen, random)
         advantages = _advantages(
-            drawn, origin // COPIES, expected_rewards(Appearance(drawn), model)
+            drawn, origin // COPIES, expected_rewards(Appearance(drawn), training.reward_model)
         )
         advantages /= len(drawn) * logged / bars
 
@@ -80,7 +92,7 @@ def fit_doubly_robust(seen: Appearance, influence: Array, parent: Policy) -> Arr
             predicted, towards = tip(drawn, WEIGHTINGS["joint"], advantages, ratios)
             moved, away = divergence(drawn, ratios)
             logged_ratios, logged_backward = sample.log_ratios(weights)
-            correction, correcting = tip(sample, weighting, residuals, logged_ratios)
+            correction, correcting = tip(sample, PER_WORD, residuals, logged_ratios)
             gradient = backward(towards - STEP_COST * away) + logged_backward(correcting)
             return predicted - STEP_COST * moved + correction, gradient
 
@@ -90,9 +102,6 @@ def fit_doubly_robust(seen: Appearance, influence: Array, parent: Policy) -> Arr
     for _ in range(STEPS):
         weights = step_from(weights)
     return weights
-
-
-OBJECTIVES: dict[str, Fit] = {"default": fit_doubly_robust, "paper": fit_paper}
 
 
 def _advantages(drawn: Sample, context: Array, rewards: Array) -> Array:

@@ -85,6 +85,10 @@ class Sample:
     def per_bar(self, per_phrase: Array) -> Array:
         return np.bincount(self.bar, per_phrase, len(self))
 
+    def of_rivals(self, per_phrase: Array) -> Array:
+        """For each phrase, the sum over the other phrases of its bar."""
+        return np.asarray(self.per_bar(per_phrase)[self.bar] - per_phrase)
+
     def log_ratios(self, weights: Array) -> tuple[Array, Callable[[Array], Array]]:
         """ln(p / q) for each word, with q as logged; and a way back from its gradient."""
         log_probs, backward = self.scorer.score(weights)

@@ -5,12 +5,12 @@ import numpy as np
 from phrasebar.compiled import Array
 from phrasebar.policy.policy import Policy
 from phrasebar.trainer import log as logs
+from phrasebar.trainer.gain import Trial, predicted_gain
 from phrasebar.trainer.sample import Sample
 
 _FEWEST_IGNORED = 0.01
 _IMPLAUSIBLE = 1e-4
-_LARGEST_Z = 4.5
-_NUDGE = 1e-4
+_LARGEST_Z = 3.5
 
 
 def plausible_writers(sample: Sample) -> Array:
@@ -25,13 +25,13 @@ def omits_ignored(sample: Sample, included: Array) -> bool:
     return bool(np.mean(logs.column(sample.log, "words_accepted")[included] == 0) < _FEWEST_IGNORED)
 
 
-def leans_towards(sample: Sample, included: Array, logger: Policy, candidate: Policy) -> bool:
-    """Whether bars drawn by `logger` were likelier to be reported if the candidate favours them.
+def favours_the_accepted(sample: Sample, trials: list[Trial], live: Policy) -> bool:
+    """Whether the reported bars look likelier to be accepted than the live policy's usually are.
 
-    Under fair reporting ∂ ln q / ∂ weights has mean 0, in any direction, whatever writers do.
+    Under fair reporting a logged bar is just another draw for its request, whatever writers do.
     """
-    ratios, _ = sample.log_ratios(logger.vector)
-    nudged, _ = sample.log_ratios(logger.vector + _NUDGE * (candidate.vector - logger.vector))
     same_model = logs.column(sample.log, "model_version") == sample.lexicon.model.version
-    scores = sample.per_bar((nudged - ratios).sum(axis=1))[included & same_model]
-    return bool(abs(scores.sum()) > _LARGEST_Z * np.sqrt(scores @ scores))
+    gains = np.sum(
+        [predicted_gain(Trial(live, t.training, t.held_out & same_model)) for t in trials], axis=0
+    )
+    return bool(-gains.sum() > _LARGEST_Z * np.sqrt(gains @ gains))

@@ -24,7 +24,7 @@ class Weighting(NamedTuple):
     def log_weights(self, sample: Sample, ratios: Array) -> Array:
         so_far = ratios.cumsum(axis=1)
         first, whole = ratios[:, 0], so_far[:, -1]
-        rivals = _of_rivals(sample, self.rival_first * first + self.rival_later * (whole - first))
+        rivals = sample.of_rivals(self.rival_first * first + self.rival_later * (whole - first))
         shared = self.later * whole + rivals + sample.timing_log_ratios[sample.bar]
         return np.asarray((1 - self.later) * so_far + shared[:, None])
 
@@ -32,16 +32,11 @@ class Weighting(NamedTuple):
         """The transpose of `log_weights`."""
         from_here = gradient[:, ::-1].cumsum(axis=1)[:, ::-1]
         whole = from_here[:, 0]
-        rivals = _of_rivals(sample, whole)
+        rivals = sample.of_rivals(whole)
         pulled: Array = (1 - self.later) * from_here + (self.later * whole)[:, None]
         pulled[:, 0] += self.rival_first * rivals
         pulled[:, 1:] += self.rival_later * rivals[:, None]
         return pulled
-
-
-def _of_rivals(sample: Sample, values: Array) -> Array:
-    """For each phrase, the sum over the other phrases of its bar."""
-    return np.asarray(sample.per_bar(values)[sample.bar] - values)
 
 
 def truncated(log_weights: Array, bound: float) -> Array:

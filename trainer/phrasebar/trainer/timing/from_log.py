@@ -49,11 +49,10 @@ def learn_from_log(sample: Sample, live: Policy) -> Verdict:
         [np.bincount(writer, influence * x) for x in (saved * sample.phrases[judging], 1)]
     )
     gain = jackknife(lambda total: total[0] / total[1], sums)
-    publish = gain.low > 0
-    reason = f"{'a' if publish else 'no sure'} gain on held-out writers: {gain} keystrokes per bar"
     improved = Timing.from_matrix(np.mean(fits, axis=0), timing.attention_cost, timing.exploration)
     evidence = {"estimator": ESTIMATOR, "bars_judged": len(writer)}
-    return Verdict(publish, reason, live.with_timing(improved), gain, evidence=evidence)
+    unit = "keystrokes per bar, on held-out writers"
+    return Verdict.by_gain(live.with_timing(improved), gain, unit, evidence)
 
 
 def _would_choose(costs: Array, deviations: Deviations) -> Array:

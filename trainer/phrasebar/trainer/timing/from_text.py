@@ -63,10 +63,9 @@ def learn_from_text(
 
     sums = np.array([row(script) for script in scripts[::4]]).T
     gain = jackknife(lambda total: (total[0] - total[1]) / total[2], sums)
-    publish = gain.low > 0
-    reason = f"{'a' if publish else 'no sure'} gain on held-out text: {gain} keystrokes per word"
     evidence = {"passages": len(scripts), "loss": sums[1].sum() / sums[2].sum()}
-    return Verdict(publish, reason, live.with_timing(timing), gain, evidence=evidence)
+    unit = "keystrokes per word, on held-out text"
+    return Verdict.by_gain(live.with_timing(timing), gain, unit, evidence)
 
 
 def _passages(lines: Iterable[str]) -> Iterator[str]:

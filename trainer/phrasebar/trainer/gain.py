@@ -1,0 +1,74 @@
+"""The gate's estimate of how much more reward a candidate would earn than the live policy.
+
+    mean r̂(newly drawn bar) + Σ w · (r − r̂) / n − mean r
+
+Self-normalised TIP alone can be fooled: it rises when a policy leaves the log in hard contexts.
+The first term scores what the policy would show there, with its slots competing.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from phrasebar.compiled import Array
+from phrasebar.policy.policy import Policy
+from phrasebar.policy.sampler import Sampler
+from phrasebar.trainer.acceptance import Appearance, TrainingSet, expected_rewards
+from phrasebar.trainer.estimators import Interval, jackknife
+from phrasebar.trainer.objectives import M
+from phrasebar.trainer.sample import Sample
+from phrasebar.trainer.weighting import WEIGHTINGS, extrapolated
+
+ESTIMATOR = "doubly robust TIP (M = 10, truncated weight restored) on held-out writers"
+
+_MOST_REDRAWN = 10_000  # per fold; beyond this their noise is nothing beside the writers'
+
+
+class Trial(NamedTuple):
+    """One fold's fit, and the bars that it never saw."""
+
+    policy: Policy
+    training: TrainingSet
+    held_out: Array
+
+
+def held_out_gain(sample: Sample, influence: Array, trials: list[Trial]) -> tuple[Interval, Array]:
+    """The gain per bar, and each phrase's ln(p/q) under the fit that its bar judges.
+
+    Phrase weights are trusted unless whole-bar weights, which are noisier, find surely less: the
+    reward model has then missed something that the slots do to one another. Per-word weights
+    would be tighter, but cannot undo the model's errors about later words, which fits exploit.
+    """
+    ratios, errors = np.zeros(sample.drawn.shape), np.zeros(len(sample.bar))
+    for trial in trials:
+        rows = trial.held_out[sample.bar]
+        ratios[rows] = sample.log_ratios(trial.policy.vector)[0][rows]
+        errors[rows] = (sample.rewards - trial.training.expected).sum(axis=1)[rows]
+    direct = sum(map(predicted_gain, trials))
+
+    def correction(log_weights: Array) -> Array:
+        return sample.per_bar((extrapolated(log_weights, influence[sample.bar], M) - 1) * errors)
+
+    def mean(values: Array) -> Interval:
+        sums = np.array([np.bincount(sample.writer, influence * x) for x in (values, 1)])
+        return jackknife(lambda total: total[0] / total[1], sums)
+
+    by_phrase, by_bar = (
+        WEIGHTINGS[name].log_weights(sample, ratios)[:, -1] for name in ("phrase", "bar")
+    )
+    usual, whole = (direct + correction(log_weights) for log_weights in (by_phrase, by_bar))
+    return mean(whole if mean(whole - usual).high < 0 else usual), by_phrase
+
+
+def predicted_gain(trial: Trial) -> Array:
+    """r̂(new bar) − r̂(logged bar), for a random share of the held-out bars, scaled up to all."""
+    sample, model = trial.training.sample, trial.training.reward_model
+    if not trial.held_out.any():
+        return np.zeros(len(sample))
+    random = np.random.default_rng(0)
+    bars = random.permutation(np.flatnonzero(trial.held_out))[:_MOST_REDRAWN]
+    drawn, origin = sample.redraw(Sampler(sample.lexicon, trial.policy), bars, random)
+    gains = np.zeros(len(sample))
+    gains[bars[origin]] = drawn.per_bar(expected_rewards(Appearance(drawn), model).sum(axis=1))
+    gains[bars] -= sample.per_bar(trial.training.expected.sum(axis=1))[bars]
+    return np.asarray(gains * trial.held_out.sum() / len(bars))
