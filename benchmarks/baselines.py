@@ -37,11 +37,9 @@ class AuthorsMethod:
     """The paper's way to draw: score every bigram successor with KenLM, then sample."""
 
     def __init__(self, lexicon, arpa):
-        self._kenlm, self._trie, self._vocabulary = (
-            kenlm.Model(str(arpa)),
-            lexicon.model.trie,
-            lexicon.vocabulary,
-        )
+        self._kenlm = kenlm.Model(str(arpa))
+        self._trie = lexicon.model.trie
+        self._vocabulary = lexicon.vocabulary
 
     def draw(self, query, random):
         start = kenlm.State()
@@ -109,10 +107,8 @@ class Presage:
         (config := database.with_suffix(".xml")).write_text(
             _PRESAGE_CONFIG.format(database.resolve())
         )
-        self._library, self._handle = (
-            ctypes.CDLL(ctypes.util.find_library("presage")),
-            ctypes.c_void_p(),
-        )
+        self._library = ctypes.CDLL(ctypes.util.find_library("presage"))
+        self._handle = ctypes.c_void_p()
         self._past, self._future = ctypes.create_string_buffer(8192), ctypes.create_string_buffer(1)
         callback = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)
         self._callbacks = [

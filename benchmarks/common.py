@@ -6,6 +6,7 @@ import itertools
 import multiprocessing
 import os
 import re
+import time
 from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -85,6 +86,15 @@ def in_parallel(function, jobs):
 
 def _call(function, job):
     return function(_data, *job)
+
+
+def eventually(condition, seconds=30, pause=0.02):
+    give_up = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() > give_up:
+            raise TimeoutError("it never happened")
+        time.sleep(pause)
+    return value
 
 
 def mean(values, digits=2):

@@ -1,6 +1,7 @@
 """Real processes under SIGKILL, stalls and failover. The tests run short versions of these."""
 
 import contextlib
+import functools
 import random
 import signal
 import subprocess
@@ -13,7 +14,7 @@ from pathlib import Path
 
 from redis import Redis
 
-from benchmarks.common import main, table
+from benchmarks.common import eventually, main, table
 from phrasebar.cli.processes import (
     PHRASEBAR,
     child,
@@ -33,14 +34,7 @@ from phrasebar.v1.event_pb2 import Ticket
 from phrasebar.v1.suggestion_pb2 import OUTCOME_STATUS_STORED, Outcome
 
 PATIENCE_SECONDS = 180
-
-
-def wait_until(condition, seconds=PATIENCE_SECONDS):
-    give_up = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > give_up:
-            raise TimeoutError
-        time.sleep(0.001)
+patiently = functools.partial(eventually, seconds=PATIENCE_SECONDS, pause=0.001)
 
 
 class Traffic:
@@ -162,7 +156,7 @@ class Deployment(contextlib.ExitStack):
         settings = f"train --redis {self._redis.address} --settle 0 --max-bars 4000".split()
         command = [*PHRASEBAR, *settings, "--model", self._model, "--archive", self.archive.path]
         with child(command, log := self._folder / "trainer.log") as trainer:
-            wait_until(lambda: condition() or trainer.poll() is not None)
+            patiently(lambda: condition() or trainer.poll() is not None)
             self._kill(trainer)
         if trainer.returncode not in (0, -signal.SIGKILL):
             raise AssertionError(log.read_text())
@@ -189,7 +183,7 @@ def fault_run(model, folder, outcomes, pause=0.0):
     with Deployment() as deployment:
         deployment.start(model, folder)
         with Traffic(deployment.addresses, pause).flowing() as traffic:
-            wait_until(lambda: traffic.outcomes > 2000)
+            patiently(lambda: traffic.outcomes > 2000)
             for _ in range(100):
                 for name in random.sample(names, len(names)):
                     time.sleep(0.5 * random.random())
@@ -218,7 +212,7 @@ def sentinel_group(folder):
         replica = stack.enter_context(
             embedded_redis(folder / "replica", "--replicaof", "127.0.0.1", port)
         )
-        wait_until(
+        patiently(
             lambda: (
                 Redis.from_url(primary.address).info().get("slave0", {}).get("state") == "online"
             )
@@ -233,7 +227,7 @@ def sentinel_group(folder):
                 child([redis_binary(), config, "--sentinel"], log := config.with_suffix(".log"))
             )
             wait_for_line(sentinel, log, lambda line: "+slave" in line)
-        wait_until(
+        patiently(
             lambda: all(
                 Redis("127.0.0.1", n).sentinel_master("main")["num-other-sentinels"] == 2
                 for n in ports
@@ -245,12 +239,12 @@ def sentinel_group(folder):
 def fail_over(traffic, primary, outcomes):
     """Kill the primary amid traffic. Return the seconds for which outcomes were refused."""
     with traffic.flowing():
-        wait_until(lambda: traffic.outcomes > outcomes / 2)
+        patiently(lambda: traffic.outcomes > outcomes / 2)
         primary.process.kill()
         killed, count = time.monotonic(), traffic.outcomes
-        wait_until(lambda: traffic.outcomes > count + 100)
+        patiently(lambda: traffic.outcomes > count + 100)
         pause = time.monotonic() - killed
-        wait_until(lambda: traffic.outcomes > outcomes)
+        patiently(lambda: traffic.outcomes > outcomes)
     return pause
 
 

@@ -11,7 +11,7 @@ from benchmarks.common import SEEDS, figure, in_parallel, main, mean, protocol, 
 from phrasebar.cli.processes import embedded_redis, local_server
 from phrasebar.policy.presets import PRESETS
 from phrasebar.policy.sampler import Sampler
-from phrasebar.policy.timing import LENGTHS, TIMING_FEATURES
+from phrasebar.policy.timing_features import LENGTHS, TIMING_FEATURES
 from phrasebar.store import events
 from phrasebar.store.connection import Store
 from phrasebar.store.registry import update_registry

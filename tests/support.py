@@ -6,13 +6,13 @@ import os
 import resource
 import shutil
 import subprocess
-import time
 import urllib.request
 from pathlib import Path
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from benchmarks.common import eventually
 from phrasebar.cli.processes import PHRASEBAR
 from phrasebar.store import events
 from phrasebar.store.registry import update_registry
@@ -53,14 +53,6 @@ def refusal(*arguments, code=1, **options):
     lines = [line for line in done.stderr.splitlines() if not line.startswith('{"time"')]
     assert (done.returncode, len(lines)) == (code, 1), done.stderr
     return lines[0]
-
-
-def eventually(condition, seconds=30):
-    give_up = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < give_up, "it never happened"
-        time.sleep(0.02)
-    return value
 
 
 def scrape(server):

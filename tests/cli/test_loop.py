@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from redis import Redis
 
+from benchmarks.common import eventually
 from benchmarks.faults import Traffic, fail_over, fault_run, sentinel_group
 from phrasebar.cli.processes import PHRASEBAR, embedded_redis, free_port
 from phrasebar.client import Client
@@ -18,7 +19,7 @@ from phrasebar.store import events
 from phrasebar.store.connection import Store
 from phrasebar.text.corpus import Corpus
 from phrasebar.v1.suggestion_pb2 import Outcome
-from tests.support import archived, data_file, eventually, metric, result
+from tests.support import archived, data_file, metric, result
 
 CLEAN = {"lost": 0, "repeated": 0, "wrong": 0}
 
@@ -170,10 +171,8 @@ def test_the_loop_on_a_three_node_cluster(model, held_out, start_server, archive
         )
         for bus in buses
     ]
-    admins, hosts = (
-        [Redis.from_url(node.address) for node in nodes],
-        [node.address[8:] for node in nodes],
-    )
+    admins = [Redis.from_url(node.address) for node in nodes]
+    hosts = [node.address[8:] for node in nodes]
     for index, admin in enumerate(admins):
         admin.execute_command(
             "CLUSTER", "ADDSLOTSRANGE", index * 5462, min(index * 5462 + 5461, 16383)

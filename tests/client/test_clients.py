@@ -1,8 +1,9 @@
 import asyncio
 import signal
 
+from benchmarks.common import eventually
 from phrasebar.client import AsyncClient, Client
-from tests.support import eventually, stored_events
+from tests.support import stored_events
 
 
 def accepted_by_ticket(store):

@@ -8,10 +8,11 @@ from playwright.sync_api import Error, expect, sync_playwright
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
+from benchmarks.common import eventually
 from phrasebar.cli.processes import PHRASEBAR, child, wait_for_line
 from phrasebar.policy.policy import REFERENCE
 from phrasebar.policy.presets import PRESETS
-from tests.support import eventually, stored_events
+from tests.support import stored_events
 
 expect.set_options(timeout=20_000)
 

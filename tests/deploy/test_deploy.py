@@ -8,9 +8,10 @@ import urllib.request
 import pytest
 import yaml
 
+from benchmarks.common import eventually
 from phrasebar.cli.processes import PHRASEBAR, child, free_port, wait_for_line
 from phrasebar.client import Client, Tls
-from tests.support import ROOT, eventually, make_certificate, program, result, scrape
+from tests.support import ROOT, make_certificate, program, result, scrape
 
 DEPLOY = ROOT / "deploy"
 MANIFESTS = [

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from benchmarks.common import eventually
 from phrasebar.cli.processes import embedded_redis
 from phrasebar.client import Client, ClientError
 from phrasebar.ngram.build import build_model
@@ -13,7 +14,7 @@ from phrasebar.store.registry import Record, read_registry, update_registry
 from phrasebar.trainer.sample import Sample
 from phrasebar.v1.suggestion_pb2 import OUTCOME_STATUS_STORED, Outcome
 from tests.corpus import reviews
-from tests.support import archived, eventually, metric, publish, stored_events, ticket_of
+from tests.support import archived, metric, publish, stored_events, ticket_of
 
 LEARNED = Policy(weights={"lm": 3, "long_word": 1})
 

@@ -10,12 +10,13 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.common import eventually
 from phrasebar.client import AsyncClient, Client, ClientError
 from phrasebar.policy.policy import REFERENCE
 from phrasebar.server import limits
 from phrasebar.v1 import suggestion_pb2 as api
 from phrasebar.v1.suggestion_pb2 import Outcome, SuggestRequest
-from tests.support import eventually, metric, stored_events, ticket_of
+from tests.support import metric, stored_events, ticket_of
 
 
 def test_a_bar_is_three_phrases_of_six_words(shared_client):

@@ -31,11 +31,9 @@ def test_only_the_whole_bar_estimator_is_unbiased(tmp_path):
         build_model(["we ate dinner", "dinner we ate slowly", "we ate"], tmp_path / "m", order=2)
     )
     export_arpa(lexicon.model, tmp_path / "arpa")
-    dense, query, writer = (
-        Dense(lexicon, tmp_path / "arpa"),
-        Query(["<s>"]),
-        Writer(lexicon, "long-words"),
-    )
+    dense = Dense(lexicon, tmp_path / "arpa")
+    query = Query(["<s>"])
+    writer = Writer(lexicon, "long-words")
     target, rows, chances, truth = Policy(weights={"lm": 1, "long_word": 1.5}), [], [], 0
     for bar in itertools.permutations(itertools.permutations(dense.offered, 2), 2):
         if bar[0][0] == bar[1][0]:

@@ -45,10 +45,8 @@ def test_it_publishes_a_true_gain_and_goes_on_exploring(
     lexicon, lines, simulate, random, kind, objective
 ):
     verdict = judge(lexicon, log := simulate(kind, 4000), objective=objective)
-    queries, writer = (
-        read_queries(lexicon, sample_contexts(lines, 3000, random)),
-        Writer(lexicon, kind),
-    )
+    queries = read_queries(lexicon, sample_contexts(lines, 3000, random))
+    writer = Writer(lexicon, kind)
     before, after = (
         true_reward(Sampler(lexicon, p), writer, queries, random)
         for p in (REFERENCE, verdict.candidate)

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
+from benchmarks.common import eventually
 from phrasebar.policy.policy import REFERENCE
 from phrasebar.policy.sampler import Sampler
-from phrasebar.policy.timing import LENGTHS
+from phrasebar.policy.timing_features import LENGTHS
 from phrasebar.store.registry import read_registry
 from phrasebar.trainer.evaluation import evaluate, phrase_log_weights
 from phrasebar.trainer.live import Habits
@@ -14,7 +15,7 @@ from phrasebar.trainer.search.task import total_loss
 from phrasebar.trainer.timing.from_text import chooser, learn_from_text
 from phrasebar.trainer.timing.task import KeyboardTask, Script
 from phrasebar.trainer.typist import measure_savings
-from tests.support import archived, eventually, metric, result
+from tests.support import archived, metric, result
 
 COST = 0.15
 

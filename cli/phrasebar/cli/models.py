@@ -107,10 +107,8 @@ def evaluate(
     from phrasebar.policy.sampler import Sampler
     from phrasebar.trainer.typist import measure_savings
 
-    sampler, random = (
-        Sampler(shared.open_lexicon(model), load_policy(policy)),
-        np.random.default_rng(0),
-    )
+    sampler = Sampler(shared.open_lexicon(model), load_policy(policy))
+    random = np.random.default_rng(0)
     with shared.open_corpus(
         [text], format=kind, column=column, encoding=encoding, tokenized=tokenized
     ) as corpus:

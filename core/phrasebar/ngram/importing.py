@@ -12,7 +12,7 @@ from phrasebar.errors import ModelError
 from phrasebar.ngram.arpa import convert_arpa
 from phrasebar.ngram.model import Model, load_model
 from phrasebar.ngram.trie import LN10, ROOT, parents, score_sequence
-from phrasebar.text.files import read_lines
+from phrasebar.text.files import read_blocks
 
 _TOLERANCE = 1e-4
 _PROBES = 2000
@@ -40,7 +40,7 @@ def _load_kenlm(arpa: Path) -> kenlm.Model:
     config.arpa_complain = kenlm.ARPALoadComplain.NONE
     # KenLM's wheels read neither gzip nor a byte-order mark.
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".arpa") as plain:
-        plain.writelines(read_lines(arpa))
+        plain.writelines(read_blocks(arpa))
         plain.flush()
         return kenlm.Model(plain.name, config)
 

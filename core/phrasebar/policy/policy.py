@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from phrasebar.compiled import Array
 from phrasebar.errors import PolicyError
 from phrasebar.policy.features import FEATURES
-from phrasebar.policy.timing import LENGTHS, TIMING_FEATURES
+from phrasebar.policy.timing_features import LENGTHS, TIMING_FEATURES
 
 LM_RANGE = (0.2, 8.0)
 WEIGHT_RANGE = (-60.0, 60.0)

@@ -14,13 +14,12 @@ from phrasebar.ngram.vocabulary import END_ID, RESERVED, UNKNOWN_ID, script
 from phrasebar.policy import features
 from phrasebar.policy.features import EXCLUDED, MARK_BITS
 from phrasebar.policy.options import NEEDS_WORD, OFFERED, OPTION, RESTARTS, Limits, Space
+from phrasebar.policy.shape import MAX_WORDS
 from phrasebar.text import tokens
 from phrasebar.text.blocklist import is_blocked
 from phrasebar.text.cursor import Cursor
 from phrasebar.text.tokens import UNKNOWN, fold
 
-MAX_SLOTS = 8
-MAX_WORDS = 12
 PERSONAL_WORD = "<personal>"
 _MOST_PERSONAL = 16
 _MOST_USED = 16

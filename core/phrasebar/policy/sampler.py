@@ -8,7 +8,8 @@ import numpy as np
 
 from phrasebar.policy.drawing import Slate, build_tables, draw_bar
 from phrasebar.policy.policy import Policy
-from phrasebar.policy.query import MAX_SLOTS, MAX_WORDS, Lexicon, Query
+from phrasebar.policy.query import Lexicon, Query
+from phrasebar.policy.shape import MAX_SLOTS, MAX_WORDS
 from phrasebar.policy.timing import Timer, best_lengths, choose
 
 

@@ -17,32 +17,10 @@ from phrasebar.policy import options
 from phrasebar.policy.drawing import Tables, build_tables, weigh
 from phrasebar.policy.features import BASE_WEIGHTS, USED, letters
 from phrasebar.policy.options import Limits, Space
-from phrasebar.policy.query import MAX_SLOTS, MAX_WORDS, Lexicon, Query
+from phrasebar.policy.query import Lexicon, Query
+from phrasebar.policy.shape import MAX_SLOTS, MAX_WORDS
+from phrasebar.policy.timing_features import LENGTHS, TIMING_FEATURES
 from phrasebar.text.tokens import UNKNOWN
-
-LENGTHS = (0, 1, 2, 3, 4, MAX_WORDS)
-# "confidence" is the base model's probability that the first word is the one being typed;
-# "reach:k" that the first k words all are, with punctuation counting for nothing.
-TIMING_FEATURES = (
-    "constant",
-    "prefix_length",
-    "after_accepting",
-    "passed_over",
-    "confidence",
-    "root_confidence",
-    "confidence*letters_left",
-    "confidence*rarity",
-    "confidence*no_prefix",
-    "confidence*one_letter",
-    "confidence*after_accepting",
-    "confidence*used",
-    "reach:2",
-    "reach:3",
-    "reach:4",
-    "reach:5+",
-    "reach:2*letters",
-    "reach:3+*letters",
-)
 
 
 class Choice(NamedTuple):
@@ -144,12 +122,10 @@ def _fill_features(
         log_base, marks, state = options.take(space, size, start, first)
         reach = min(math.exp(log_base + base.mark_bias[marks]) / total, 1.0)
         confidence = reach * (letters[first] > 0)
-        row[0], row[1], row[2], row[3] = (
-            1,
-            min(typed, 5) / 5,
-            after_accepting,
-            min(passed_over, 6) / 6,
-        )
+        row[0] = 1
+        row[1] = min(typed, 5) / 5
+        row[2] = after_accepting
+        row[3] = min(passed_over, 6) / 6
         row[4], row[5] = confidence, math.sqrt(confidence)
         row[6] = confidence * min(max(letters[first] - typed, 0), 8) / 4
         row[7] = confidence * min(-LN10 * space.trie.log10_prob[1 + first] / 10, 2)

@@ -16,6 +16,7 @@ from phrasebar.errors import CorpusError
 STANDARD_INPUT = Path("-")
 DEFAULT_ENCODING = "utf-8"
 LONGEST_LINE = 1 << 26
+_BLOCK = 1 << 16
 _HEADER_SEARCH_LINES = 20
 
 Opener = Callable[[Path], IO[bytes]]
@@ -28,19 +29,28 @@ def open_bytes(path: Path) -> IO[bytes]:
 def read_lines(
     path: Path, encoding: str = DEFAULT_ENCODING, opener: Opener = open_bytes
 ) -> Iterator[str]:
-    """Yield the lines of a plain or gzipped file, or of standard input for `-`."""
+    """The lines of a plain or gzipped file, or of standard input for `-`."""
+    return itertools.chain.from_iterable(map(io.StringIO, read_blocks(path, encoding, opener)))
+
+
+def read_blocks(
+    path: Path, encoding: str = DEFAULT_ENCODING, opener: Opener = open_bytes
+) -> Iterator[str]:
+    """Yield the same text, many whole lines at a time."""
     try:
         with ExitStack() as stack:
             source = sys.stdin.buffer if path == STANDARD_INPUT else opener(path)
             raw = stack.enter_context(io.BufferedReader(source))  # type: ignore[type-var]
             data = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw
             text = io.TextIOWrapper(data, encoding)
-            while line := text.readline(LONGEST_LINE):
-                if len(line) == LONGEST_LINE:
+            while block := text.read(_BLOCK):
+                block += text.readline(LONGEST_LINE)
+                if len(block) > LONGEST_LINE:
                     raise CorpusError(f"{path} has a line of over {LONGEST_LINE:,} characters")
-                if "\0" in line:
+                if "\0" in block:
                     raise CorpusError(f"{path} is binary, or is not {encoding}: see --encoding")
-                yield line.removeprefix("\ufeff")
+                # Files that were joined end to end each bring a byte-order mark.
+                yield block.removeprefix("\ufeff").replace("\n\ufeff", "\n")
     except UnicodeError as error:
         raise CorpusError(f"{path} is not {encoding} text: give its --encoding") from error
     except LookupError as error:

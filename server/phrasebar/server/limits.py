@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from phrasebar.policy.query import MAX_SLOTS, MAX_WORDS
+from phrasebar.policy.shape import MAX_SLOTS, MAX_WORDS
 from phrasebar.v1.suggestion_pb2 import PRIVACY_SECRET, SuggestRequest
 
 DEFAULT_COUNT = 3

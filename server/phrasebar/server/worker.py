@@ -44,9 +44,8 @@ class Worker:
         tokens = read_secrets(config.token_file) if config.token_file else []
         self._tls = _read_tls(config)
         self._policies = Policies(lexicon, store, metrics)
-        self._policies.snapshot.live.draw(
-            Query(["."]), 1, 1, np.random.default_rng()
-        )  # compile now
+        # Compile now, and not in a request.
+        self._policies.snapshot.live.draw(Query(["."]), 1, 1, np.random.default_rng())
         self._suggester = suggester = Suggester(lexicon, keyring, metrics, config.log_share)
         reporter = Reporter(store, keyring, metrics, config.ticket_hours)
         self._service = Service(config, self._policies, suggester, reporter, metrics, tokens)

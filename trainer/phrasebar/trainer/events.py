@@ -31,11 +31,9 @@ def parse_event(data: bytes) -> dict[str, Any]:
     propensities = row["log_propensities"] = ticket.log_propensities[:]
     shown = row["shown"] = ticket.shown[:]
     row["id"] = ticket.id.hex()
-    row["phrase"], row["words_accepted"], row["revision"] = (
-        event.phrase,
-        event.words_accepted,
-        event.revision,
-    )
+    row["phrase"] = event.phrase
+    row["words_accepted"] = event.words_accepted
+    row["revision"] = event.revision
     for optional in ("timing_probability", "explored_phrase"):
         if not ticket.HasField(optional):
             row[optional] = None

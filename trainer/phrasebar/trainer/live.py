@@ -90,19 +90,15 @@ def type_passage(
                 if not keyboard.wait(_PATIENCE_SECONDS):
                     raise keyboard.error or PhrasebarError("the server does not answer")
                 offers = [_encode(lexicon, slot.words) if slot else [] for slot in keyboard.slots]
-                tally.bars, tally.words_shown = (
-                    tally.bars + 1,
-                    tally.words_shown + sum(map(len, offers)),
-                )
+                tally.bars = tally.bars + 1
+                tally.words_shown = tally.words_shown + sum(map(len, offers))
                 slot, words = passage.match(
                     index, offers if letters >= habits.letters_before_looking else []
                 )
                 if words := words if habits.gestures else min(words, 1):
                     keyboard.accept(slot, words)
-                    tally.keystrokes, tally.words_accepted = (
-                        tally.keystrokes + 1,
-                        tally.words_accepted + words,
-                    )
+                    tally.keystrokes = tally.keystrokes + 1
+                    tally.words_accepted = tally.words_accepted + words
                     break
             press(letter)
         index, tapped = index + max(words, 1), words > 0

@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from phrasebar.compiled import Array
 from phrasebar.errors import LogError
-from phrasebar.policy.query import MAX_SLOTS, MAX_WORDS, Query
+from phrasebar.policy.query import Query
+from phrasebar.policy.shape import MAX_SLOTS, MAX_WORDS
 
 FORMAT = 1
 FORMAT_KEY = b"phrasebar.log.format"

@@ -188,10 +188,8 @@ def _list_bar(
                 else:
                     key = ~(option["word"] << MARK_BITS | option["marks"])
                     listed |= option["word"] == word
-                buffer.key[filled + offset], buffer.log_base[filled + offset] = (
-                    key,
-                    option["log_base"],
-                )
+                buffer.key[filled + offset] = key
+                buffer.log_base[filled + offset] = option["log_base"]
             draws.log_base[draw], draws.marks[draw], state = options.take(space, size, state, word)
             draws.word[draw] = space.history[used + length] = word
             draws.size[draw] = size * listed

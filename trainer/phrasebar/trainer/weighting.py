@@ -50,10 +50,8 @@ def extrapolated(log_weights: Array, counted: Array, bound: float) -> Array:
     The heaviest phrases are the log's best view of what lies beyond it. Spreading the missing
     weight over all phrases instead would hide a writer who turns against a policy only there.
     """
-    weights, order = (
-        truncated(log_weights, bound),
-        np.argsort(-np.where(counted > 0, log_weights, -np.inf)),
-    )
+    weights = truncated(log_weights, bound)
+    order = np.argsort(-np.where(counted > 0, log_weights, -np.inf))
     heaviest = order[
         : max(int(np.count_nonzero((weights >= bound - 1e-9) & (counted > 0))), _FEWEST_HEAVY)
     ]

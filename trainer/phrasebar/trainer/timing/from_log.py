@@ -4,7 +4,8 @@ import numpy as np
 
 from phrasebar.compiled import Array
 from phrasebar.policy.policy import Policy, Timing
-from phrasebar.policy.timing import LENGTHS, Timer
+from phrasebar.policy.timing import Timer
+from phrasebar.policy.timing_features import LENGTHS
 from phrasebar.trainer import log as logs
 from phrasebar.trainer.estimators import jackknife
 from phrasebar.trainer.gate import FOLDS, Verdict, folds, screen

@@ -9,7 +9,7 @@ from phrasebar.errors import CorpusError
 from phrasebar.policy.policy import Policy, Timing
 from phrasebar.policy.query import Lexicon
 from phrasebar.policy.sampler import Sampler
-from phrasebar.policy.timing import LENGTHS, TIMING_FEATURES
+from phrasebar.policy.timing_features import LENGTHS, TIMING_FEATURES
 from phrasebar.trainer.estimators import jackknife
 from phrasebar.trainer.gate import Verdict
 from phrasebar.trainer.search.classifier import Classifier

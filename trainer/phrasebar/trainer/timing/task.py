@@ -11,7 +11,8 @@ import numpy as np
 
 from phrasebar.compiled import Array
 from phrasebar.policy.sampler import Sampler
-from phrasebar.policy.timing import LENGTHS, TIMING_FEATURES, Timer
+from phrasebar.policy.timing import Timer
+from phrasebar.policy.timing_features import LENGTHS, TIMING_FEATURES
 from phrasebar.trainer.simulation import SLOTS, WORDS
 from phrasebar.trainer.typist import Passage
 
