@@ -81,7 +81,7 @@ def deployment(data, policy=POLICY):
 def drive(server, requests, streamed, outcomes):
     """Closed-loop callers. Returns the server's CPU seconds per request, and requests a second."""
 
-    async def caller(client, share):
+    async def caller(client, share, background):
         call, batch = client.open_stream() if streamed else None, []
         for request in share:
             if call:
@@ -92,15 +92,16 @@ def drive(server, requests, streamed, outcomes):
             if outcomes and response.ticket:
                 batch.append(Outcome(ticket=response.ticket))
             if len(batch) == BATCH:
-                await client.report(batch)
+                background.create_task(client.report(batch))  # as the clients do
                 batch = []
         if call:
             await call.done_writing()
             await call.code()
 
     async def connected(share):
-        async with AsyncClient(server.address) as client:  # a connection each, as keyboards have
-            await caller(client, share)
+        # A connection each, as keyboards have.
+        async with AsyncClient(server.address) as client, asyncio.TaskGroup() as background:
+            await caller(client, share, background)
 
     async def callers():
         await asyncio.gather(*(connected(requests[n::CALLERS]) for n in range(CALLERS)))

@@ -117,9 +117,8 @@ def test_draws_are_as_frequent_as_their_propensities(dense, name, lm, random):
         cells = np.array(
             [[counts[w] for w in common] + [counts.total()] for counts in (seen, expected)], float
         )
-        cells[:, -1] += 5 - cells[:, :-1].sum(
-            axis=1
-        )  # the rare words, padded so that the cell is not tiny
+        # The rare words, padded so that the cell is not tiny.
+        cells[:, -1] += 5 - cells[:, :-1].sum(axis=1)
         assert chisquare(*cells).pvalue > 1e-4
 
 

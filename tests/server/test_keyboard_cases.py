@@ -120,9 +120,8 @@ def test_11_first_words_differ_however_certain_one_is(client, store):
 
 def test_12_typos_are_corrected(bar):
     assert "I like" in gives(bar, "I liek|")
-    assert "Definitely" in gives(
-        bar, "definately|", count=3, bars=1
-    )  # the model knows the typo too
+    # The model knows this typo too.
+    assert "Definitely" in gives(bar, "definately|", count=3, bars=1)
     assert not gives(bar, "zzqx|")
 
 

@@ -17,6 +17,7 @@ from phrasebar.ngram.vocabulary import RESERVED, sort_words
 
 _MISSING_WORD_LOG10 = -100.0  # what KenLM gives <unk> when a file lacks it
 _CHUNK = 1 << 17  # lines
+_COUNT = re.compile(r"ngram\s+(\d\d?)\s*=\s*(\d{1,10})")
 
 
 @dataclass
@@ -67,10 +68,8 @@ class _Reader:
             if not self._line or self._number > 1000:
                 raise ModelError("it has no \\data\\ line")
         sizes: list[int] = []
-        while match := re.fullmatch(
-            rf"ngram\s+{len(sizes) + 1}\s*=\s*(\d{{1,10}})", self._advance()
-        ):
-            sizes.append(int(match[1]))
+        while (match := _COUNT.fullmatch(self._advance())) and int(match[1]) == len(sizes) + 1:
+            sizes.append(int(match[2]))
         if not 1 <= len(sizes) <= MAX_ORDER:
             raise ModelError(f"its header must count 1 to {MAX_ORDER} orders")
         return sizes

@@ -1,12 +1,13 @@
 """From reported outcomes to events in Redis."""
 
-import asyncio
+import functools
 import time
 from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
-from phrasebar.errors import StoreError
+import prometheus_client
+
+from phrasebar.server.appending import Appender
 from phrasebar.server.keys import Keyring
 from phrasebar.server.metrics import Metrics
 from phrasebar.store import events
@@ -14,8 +15,6 @@ from phrasebar.store.connection import Store
 from phrasebar.v1 import suggestion_pb2 as api
 from phrasebar.v1.event_pb2 import Event
 
-_THREADS = 8
-_MOST_WAITING = 256  # batches; beyond this Redis is stalled, and waiting would only use memory
 _REMEMBERED = 50_000
 _LONGEST_EPISODE = 10_000
 
@@ -24,35 +23,29 @@ class Reporter:
     def __init__(
         self, store: Store, keyring: Keyring, metrics: Metrics, ticket_hours: float
     ) -> None:
-        self._store, self._keyring, self._metrics = store, keyring, metrics
+        self._appender, self._keyring, self._metrics = Appender(store), keyring, metrics
         self._lifetime_ms = ticket_hours * 3_600_000
-        self._threads = ThreadPoolExecutor(_THREADS)
-        self._waiting = 0
+        self._answered = functools.cache(self._counter_of)
         # Only for the metrics, so that a retry or a revision is not counted as another bar.
         self._recent: dict[bytes, tuple[int, int]] = {}
         self._older: dict[bytes, tuple[int, int]] = {}
 
     async def report(self, outcomes: Sequence[api.Outcome]) -> list["api.OutcomeStatus.ValueType"]:
         """Return each outcome's status once Redis has the good ones, or raise StoreError."""
-        if self._waiting >= _MOST_WAITING:
-            raise StoreError("Redis is not keeping up")
         oldest_ms = time.time() * 1000 - self._lifetime_ms
         checked = [self._check(outcome, oldest_ms) for outcome in outcomes]
         good = [event for event in checked if isinstance(event, Event)]
         if good:
-            batch = [event.SerializeToString() for event in good]
-            self._waiting += 1
-            try:
-                loop = asyncio.get_running_loop()
-                await loop.run_in_executor(self._threads, events.append, self._store, batch)
-            finally:
-                self._waiting -= 1
+            await self._appender.append([event.SerializeToString() for event in good])
             self._count(good)
         statuses = [api.OUTCOME_STATUS_STORED if isinstance(c, Event) else c for c in checked]
         for status, count in Counter(statuses).items():
-            label = api.OutcomeStatus.Name(status).removeprefix("OUTCOME_STATUS_").lower()
-            self._metrics.outcomes.labels(label).inc(count)
+            self._answered(status).inc(count)
         return statuses
+
+    def _counter_of(self, status: "api.OutcomeStatus.ValueType") -> prometheus_client.Counter:
+        label = api.OutcomeStatus.Name(status).removeprefix("OUTCOME_STATUS_").lower()
+        return self._metrics.outcomes.labels(label)
 
     def _check(
         self, outcome: api.Outcome, oldest_ms: float

@@ -1,0 +1,39 @@
+"""Group commit: events that arrive close together share one trip to Redis, and one fsync."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+from phrasebar.errors import StoreError
+from phrasebar.store import events
+from phrasebar.store.connection import Store
+
+_GATHER_SECONDS = 0.02  # nobody is watching an outcome, so it can wait for company
+_THREADS = 8
+_MOST_WAITING = 50_000  # events; beyond this Redis is stalled, and waiting would only use memory
+
+
+class Appender:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._threads = ThreadPoolExecutor(_THREADS)
+        self._gathered: list[bytes] = []
+        self._written: asyncio.Task[None] | None = None
+        self._waiting = 0
+
+    async def append(self, batch: list[bytes]) -> None:
+        """Return once Redis has the events, or raise StoreError."""
+        if self._waiting >= _MOST_WAITING:
+            raise StoreError("Redis is not keeping up")
+        self._gathered += batch
+        self._waiting += len(batch)
+        self._written = self._written or asyncio.create_task(self._write_soon())
+        await asyncio.shield(self._written)  # a caller who hangs up must not cancel the others
+
+    async def _write_soon(self) -> None:
+        await asyncio.sleep(_GATHER_SECONDS)
+        group, self._gathered, self._written = self._gathered, [], None
+        try:
+            loop = asyncio.get_running_loop()
+            await loop.run_in_executor(self._threads, events.append, self._store, group)
+        finally:
+            self._waiting -= len(group)
