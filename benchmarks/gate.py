@@ -82,6 +82,7 @@ SCENARIOS = {
     "sated by two long words": ("sated", REFERENCE, 2000, as_logged),
     "three long words spoil the bar": ("spoilt", REFERENCE, 2000, as_logged),
     "refuses two long words in a row": ("breathless", REFERENCE, 2000, as_logged),
+    "neutral writer, 8,000 bars": ("neutral", REFERENCE, 8000, as_logged),
     "nothing left to learn": ("neutral", SHARP, 2000, as_logged),
     "long-word writer, 5,000 bars": ("long-words", REFERENCE, 5000, as_logged),
 }

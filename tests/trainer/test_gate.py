@@ -15,7 +15,7 @@ from phrasebar.trainer import restraint
 from phrasebar.trainer.acceptance import Appearance, TrainingSet
 from phrasebar.trainer.evaluation import evaluate, phrase_log_weights
 from phrasebar.trainer.fitting import OBJECTIVES
-from phrasebar.trainer.gain import Trial, held_out_gain
+from phrasebar.trainer.gain import Trial, held_out_gain, predict
 from phrasebar.trainer.gate import FOLDS, fit_and_judge, folds
 from phrasebar.trainer.report import write_report
 from phrasebar.trainer.rewards import keystrokes_saved, word_accepted
@@ -109,16 +109,19 @@ def test_weight_lost_to_truncation_goes_to_the_heaviest_phrases():
 
 
 @pytest.mark.parametrize("limit", ["sated", "spoilt"])
-def test_it_sees_a_phrase_that_spoils_the_whole_bar(lexicon, lines, random, limit):
+def test_it_stops_short_of_phrases_that_spoil_the_whole_bar(lexicon, lines, random, limit):
     writer, reference = Fussy(lexicon, limit), Sampler(lexicon, REFERENCE)
     queries = read_queries(lexicon, sample_contexts(lines, 4000, random))
     log = simulate_log(reference, writer, queries, random)
     greedy = Policy(weights={"lm": 2, "long_word": 4})
-    before, after = (
-        true_reward(s, writer, queries, random) for s in (reference, Sampler(lexicon, greedy))
+    verdict = fit_and_judge(Sample(lexicon, log), REFERENCE, lambda *_: greedy.vector)
+    before, whole_way, published = (
+        true_reward(Sampler(lexicon, policy), writer, queries, random)
+        for policy in (REFERENCE, greedy, verdict.candidate)
     )
-    assert after < before
-    assert not fit_and_judge(Sample(lexicon, log), REFERENCE, lambda *_: greedy.vector).publish
+    assert whole_way < before
+    assert verdict.publish
+    assert published > before
 
 
 def test_whole_bar_weights_overrule_a_reward_model_that_misses_the_spoiling(lexicon, lines, random):
@@ -127,7 +130,8 @@ def test_whole_bar_weights_overrule_a_reward_model_that_misses_the_spoiling(lexi
     sample = Sample(lexicon, simulate_log(reference, writer, queries, random))
     candidate, everyone = Policy(weights={"lm": 2, "long_word": 1.5}), np.ones(len(sample))
     untaught = TrainingSet(Appearance(sample), everyone * 1e-12)
-    gain, _ = held_out_gain(sample, everyone, [Trial(candidate, untaught, everyone > 0)])
+    trial, live = (Trial(policy, untaught, everyone > 0) for policy in (candidate, REFERENCE))
+    gain, _ = held_out_gain(sample, everyone, [trial], predict(sample, [live]))
     before, after = (
         true_reward(s, writer, queries, random) for s in (reference, Sampler(lexicon, candidate))
     )

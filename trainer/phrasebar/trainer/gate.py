@@ -14,17 +14,19 @@ import numpy as np
 
 from phrasebar.compiled import Array
 from phrasebar.policy.policy import Policy
+from phrasebar.policy.sampler import Sampler
 from phrasebar.trainer import log as logs
 from phrasebar.trainer import restraint, screening
 from phrasebar.trainer.acceptance import Appearance, TrainingSet
 from phrasebar.trainer.estimators import Interval
 from phrasebar.trainer.evaluation import FEWEST_WRITERS, Evaluation, evaluate
 from phrasebar.trainer.fitting import Fit
-from phrasebar.trainer.gain import ESTIMATOR, Trial, held_out_gain
+from phrasebar.trainer.gain import ESTIMATOR, Prediction, Trial, held_out_gain, predict
 from phrasebar.trainer.objectives import M
 from phrasebar.trainer.sample import Sample, capped_influence
 
 FOLDS = 3
+STEPS = (0.25, 0.5, 1.0)  # shares of the way from the live policy to the fit
 FEWEST_BARS = 500
 
 log = logging.getLogger(__name__)
@@ -51,6 +53,9 @@ class Verdict:
         """Publish if the whole interval is above zero."""
         reason = f"{'a' if gain.low > 0 else 'no sure'} gain: {gain} {unit}"
         return cls(gain.low > 0, reason, candidate, gain, held_out, evidence)
+
+    def refused(self, reason: str) -> Self:
+        return dataclasses.replace(self, publish=False, reason=reason)
 
 
 def folds(log: logs.Log, count: int) -> Array:
@@ -82,49 +87,73 @@ def fit_and_judge(sample: Sample, live: Policy, fit: Fit) -> Verdict:
     if objection:
         return Verdict(False, objection)
     seen, fold = Appearance(sample), folds(sample.log, FOLDS)
-    influence = capped_influence(sample.writer, judging)
-    trainings = [
-        TrainingSet(seen, capped_influence(sample.writer, plausible & (fold != held)))
-        for held in range(FOLDS)
-    ]
-    fitted = []
-    for number, training in enumerate(trainings, 1):
-        log.info("fitting", extra={"fold": f"{number} of {FOLDS}", "bars": len(sample)})
-        fitted.append(fit(training, live))
-
-    fits, nats = restraint.restrain(sample, influence, live, np.array(fitted))
-    candidate = live.with_vector(fits.mean(axis=0))
+    trials = []
+    for held in range(FOLDS):
+        log.info("fitting", extra={"fold": f"{held + 1} of {FOLDS}", "bars": len(sample)})
+        training = TrainingSet(seen, capped_influence(sample.writer, plausible & (fold != held)))
+        if training.influence.any():
+            fitted = live.with_vector(fit(training, live))
+            trials.append(Trial(fitted, training, judging & (fold == held)))
 
     log.info("judging", extra={"bars": int(judging.sum())})
-    trials = [
-        Trial(live.with_vector(weights), training, judging & (fold == held))
-        for held, (weights, training) in enumerate(zip(fits, trainings, strict=True))
-    ]
-    # A fit that had no bars is the live policy, and has no reward model to judge with.
-    trials = [trial for trial in trials if trial.training.influence.any()]
-    gain, log_weights = held_out_gain(sample, influence, trials)
+    baseline = predict(sample, [trial._replace(policy=live) for trial in trials])
+    if screening.favours_the_accepted(sample, baseline):
+        return Verdict(False, "reporting looks skewed: the bars are not a fair sample of the draws")
+    influence = capped_influence(sample.writer, judging)
+    verdict = _boldest_sure_step(sample, influence, live, trials, baseline)
+    verdict.evidence["bars_fitted"] = int(plausible.sum())
+    verdict.evidence["writers_set_aside"] = len(np.unique(sample.writer[~plausible]))
+    return verdict
+
+
+def _boldest_sure_step(
+    sample: Sample, influence: Array, live: Policy, trials: list[Trial], baseline: Prediction
+) -> Verdict:
+    """A log can often prove a short step where it cannot prove a long one.
+
+    Steps are tested from the shortest, stopping at the first doubt, so that together they risk no
+    more false gains than a single test would.
+    """
+    fits = np.array([trial.policy.vector for trial in trials])
+    fits = restraint.restrain(sample, influence, live, fits)
+    verdict = Verdict(False, "the candidate would explore too little")
+    for share in STEPS:
+        stepped = live.vector + share * (fits - live.vector)
+        candidate = live.with_vector(stepped.mean(axis=0))
+        nats = restraint.exploration(Sampler(sample.lexicon, candidate), sample.log)
+        if nats < restraint.EXPLORATION_FLOOR:
+            continue
+        shortened = [
+            trial._replace(policy=live.with_vector(weights))
+            for trial, weights in zip(trials, stepped, strict=True)
+        ]
+        step = _judge(sample, influence, candidate, shortened, baseline)
+        step.evidence.update(exploration=nats, step=share)
+        if candidate.version == live.version:
+            return step.refused("the fit found nothing to change")
+        if not step.publish:
+            return verdict if verdict.publish else step
+        verdict = step
+    return verdict
+
+
+def _judge(
+    sample: Sample, influence: Array, candidate: Policy, trials: list[Trial], baseline: Prediction
+) -> Verdict:
+    gain, log_weights = held_out_gain(sample, influence, trials, baseline)
     held_out = evaluate(sample, log_weights, influence)
     evidence = {
         "estimator": ESTIMATOR,
-        "bars_fitted": int(plausible.sum()),
         "bars_judged": held_out.bars,
         "writers": held_out.writers,
-        "writers_set_aside": len(np.unique(sample.writer[~plausible])),
         "live_reward": held_out.logged.value,
         "effective_size": held_out.at(M).effective_size,
         "mean_weight": held_out.at(M).mean_weight,
-        "exploration": nats,
     }
-    if screening.favours_the_accepted(sample, trials, live):
-        objection = "reporting looks skewed: the bars are not a fair sample of those drawn"
-    elif held_out.at(M).effective_size < restraint.FEWEST_EFFECTIVE / 2:
-        objection = "the candidate is too far from the live policy for this log to judge"
-    elif nats < restraint.EXPLORATION_FLOOR:
-        objection = "the candidate would explore too little"
-    elif candidate.version == live.version:
-        objection = "the fit found nothing to change"
     verdict = Verdict.by_gain(candidate, gain, "per bar, on held-out writers", evidence, held_out)
-    return dataclasses.replace(verdict, publish=False, reason=objection) if objection else verdict
+    if held_out.at(M).effective_size < restraint.FEWEST_EFFECTIVE / 2:
+        return verdict.refused("the candidate is too far from the live policy for the log to judge")
+    return verdict
 
 
 def fit_whole(sample: Sample, parent: Policy, fit: Fit, included: Array | None = None) -> Policy:
@@ -132,7 +161,7 @@ def fit_whole(sample: Sample, parent: Policy, fit: Fit, included: Array | None =
     influence = capped_influence(
         sample.writer, np.ones(len(sample), bool) if included is None else included
     )
-    fits, _ = restraint.restrain(
+    fits = restraint.restrain(
         sample, influence, parent, fit(TrainingSet(Appearance(sample), influence), parent)[None]
     )
     return parent.with_vector(fits[0])

@@ -22,19 +22,18 @@ SMALLEST_EFFECTIVE_SHARE = 0.005
 _PROBES = 1000
 
 
-def restrain(sample: Sample, influence: Array, parent: Policy, fits: Array) -> tuple[Array, float]:
+def restrain(sample: Sample, influence: Array, parent: Policy, fits: Array) -> Array:
     """Pull fits, one per row, back alike until their mean is within both limits.
 
-    Return them with its exploration. The limits go by what was drawn and never by what was
-    accepted, so they may look at held-out bars.
+    The limits go by what was drawn and never by what was accepted, so they may look at held-out
+    bars.
     """
-    factor, nats = _softening(sample, parent.with_vector(fits.mean(axis=0)))
-    share = _reach(sample, influence, parent, factor * fits.mean(axis=0))
-    fits = parent.vector + share * (factor * fits - parent.vector)
+    fits = fits * _softening(sample, parent.with_vector(fits.mean(axis=0)))
+    share = _reach(sample, influence, parent, fits.mean(axis=0))
     if share == 1:
-        return fits, nats
-    factor, nats = _softening(sample, parent.with_vector(fits.mean(axis=0)))
-    return factor * fits, nats
+        return fits
+    fits = parent.vector + share * (fits - parent.vector)
+    return fits * _softening(sample, parent.with_vector(fits.mean(axis=0)))
 
 
 def exploration(sampler: Sampler, log: logs.Log) -> float:
@@ -46,15 +45,15 @@ def exploration(sampler: Sampler, log: logs.Log) -> float:
     return -sum(drawn) / max(len(drawn), 1)
 
 
-def _softening(sample: Sample, policy: Policy) -> tuple[float, float]:
-    """The factor on all weights that lifts exploration to the floor, and the exploration then."""
+def _softening(sample: Sample, policy: Policy) -> float:
+    """The factor on all weights that lifts exploration to the floor."""
     factor, lowest = 1.0, LM_RANGE[0] / policy.weights["lm"]
     while True:
         nats = exploration(
             Sampler(sample.lexicon, policy.with_vector(factor * policy.vector)), sample.log
         )
         if nats >= EXPLORATION_FLOOR or factor <= lowest:
-            return factor, nats
+            return factor
         factor = max(factor * max(0.97 * nats / EXPLORATION_FLOOR, 0.5), lowest)
 
 

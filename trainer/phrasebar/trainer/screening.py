@@ -3,9 +3,8 @@
 import numpy as np
 
 from phrasebar.compiled import Array
-from phrasebar.policy.policy import Policy
 from phrasebar.trainer import log as logs
-from phrasebar.trainer.gain import Trial, predicted_gain
+from phrasebar.trainer.gain import Prediction
 from phrasebar.trainer.sample import Sample
 
 _FEWEST_IGNORED = 0.01
@@ -25,13 +24,11 @@ def omits_ignored(sample: Sample, included: Array) -> bool:
     return bool(np.mean(logs.column(sample.log, "words_accepted")[included] == 0) < _FEWEST_IGNORED)
 
 
-def favours_the_accepted(sample: Sample, trials: list[Trial], live: Policy) -> bool:
+def favours_the_accepted(sample: Sample, live: Prediction) -> bool:
     """Whether the reported bars look likelier to be accepted than the live policy's usually are.
 
     Under fair reporting a logged bar is just another draw for its request, whatever writers do.
     """
     same_model = logs.column(sample.log, "model_version") == sample.lexicon.model.version
-    gains = np.sum(
-        [predicted_gain(Trial(live, t.training, t.held_out & same_model)) for t in trials], axis=0
-    )
-    return bool(-gains.sum() > _LARGEST_Z * np.sqrt(gains @ gains))
+    excess = (live.logged - live.redrawn)[same_model]
+    return bool(excess.sum() > _LARGEST_Z * np.sqrt(excess @ excess))
