@@ -76,22 +76,10 @@ def _learn(model: Path, held_out: Path, redis: str, server: str, folder: Path) -
         console.print(f"They accept {before.words_per_bar:.2f} words per bar.")
 
         _heading("The trainer")
-        command = [
-            "train",
-            "--model",
-            model,
-            "--redis",
-            redis,
-            "--archive",
-            folder / "archive",
-            "--settle",
-            "0",
-            "--json",
-        ]
+        command = [*PHRASEBAR, "train", "--model", str(model), "--redis", redis, "--json"]
+        command += ["--archive", str(folder / "archive"), "--settle", "0"]
         with console.status("fitting, and judging on held-out writers"):
-            trained = subprocess.run(
-                [*PHRASEBAR, *map(str, command)], capture_output=True, text=True
-            )
+            trained = subprocess.run(command, capture_output=True, text=True)
         if trained.returncode:
             raise PhrasebarError(f"the trainer failed: {trained.stderr.strip().splitlines()[-1:]}")
         run = json.loads(trained.stdout)

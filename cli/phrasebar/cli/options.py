@@ -9,13 +9,14 @@ from typing import IO, TYPE_CHECKING, Annotated, Any, Literal
 from typer import Option
 
 from phrasebar.errors import ConfigError, PhrasebarError
+from phrasebar.server.config import Config
 
 if TYPE_CHECKING:
     from phrasebar.policy.query import Lexicon
     from phrasebar.text.corpus import Corpus
 
 REDIS = "redis://127.0.0.1:6379"
-SERVER = "127.0.0.1:50051"
+SERVER = Config.listen
 
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Output = Annotated[Path, Option("--output", "-o", help="The file to write.")]

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from phrasebar.cli import options as shared
 from phrasebar.cli.output import show, when
-from phrasebar.errors import ConfigError
+from phrasebar.server.config import Config
 
 _FOLLOW_SECONDS = 2.0
 
@@ -18,12 +18,14 @@ def serve(
     model: shared.Model,
     redis: shared.Redis = shared.REDIS,
     listen: Annotated[str, Option(metavar="HOST:PORT", help="For gRPC.")] = shared.SERVER,
-    metrics: Annotated[str, Option(metavar="HOST:PORT", help="For Prometheus.")] = "127.0.0.1:9464",
+    metrics: Annotated[str, Option(metavar="HOST:PORT", help="For Prometheus.")] = Config.metrics,
     health: Annotated[
         str | None,
         Option(metavar="HOST:PORT", help="An extra port for gRPC health checks, without TLS."),
     ] = None,
-    workers: Annotated[int, Option(min=0, help="Processes; 0 means one per core.")] = 1,
+    workers: Annotated[
+        int, Option(min=0, help="Processes; 0 means one per core.")
+    ] = Config.workers,
     key_file: shared.KeyFile = None,
     token_file: Annotated[Path | None, Option(help="API tokens, one per line.")] = None,
     tls_cert: Annotated[Path | None, Option(help="The server's PEM certificate chain.")] = None,
@@ -36,12 +38,16 @@ def serve(
     ] = False,
     log_share: Annotated[
         float, Option(min=0, max=1, help="The share of bars that get a ticket.")
-    ] = 1.0,
-    ticket_hours: Annotated[float, Option(min=0, help="How long a ticket can be reported.")] = 24.0,
+    ] = Config.log_share,
+    ticket_hours: Annotated[
+        float, Option(min=0, help="How long a ticket can be reported.")
+    ] = Config.ticket_hours,
     writer_rate: Annotated[
         float, Option(min=0, help="Requests a second per writer; 0 for no limit.")
-    ] = 100.0,
-    max_streams: Annotated[int, Option(min=1, help="Open streams per process.")] = 10_000,
+    ] = Config.writer_rate,
+    max_streams: Annotated[
+        int, Option(min=1, help="Open streams per process.")
+    ] = Config.max_streams,
 ) -> None:
     """Serve suggestions over gRPC until SIGTERM.
 
@@ -49,7 +55,6 @@ def serve(
     """
     settings = locals().copy()
     from phrasebar.server import serving
-    from phrasebar.server.config import Config
 
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     settings["workers"] = workers or cores or 1
@@ -95,16 +100,8 @@ def erase(
     from phrasebar.store.connection import Store
     from phrasebar.trainer.archive import Archive
 
-    if not (archive / "archive.json").exists():
-        raise ConfigError(f"{archive} is not an archive: `phrasebar archive` makes one")
-    show(
-        {
-            "erased": Archive(archive).erase(
-                Store(redis), Keyring.load(key_file).all_hashes(writer_id)
-            )
-        },
-        as_json,
-    )
+    hashes = Keyring.load(key_file).all_hashes(writer_id)
+    show({"erased": Archive.existing(archive).erase(Store(redis), hashes)}, as_json)
 
 
 def status(redis: shared.Redis = shared.REDIS, as_json: shared.Json = False) -> None:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from phrasebar.client.web.bridge import Bridge
+from phrasebar.errors import PhrasebarError
 
 if TYPE_CHECKING:
     from phrasebar.policy.policy import Policy
@@ -23,9 +24,8 @@ def run_keyboard(
     """Serve until interrupted. `policies` can be swapped in, besides the presets."""
 
     async def serve() -> None:
-        async with Bridge(server, _swaps(redis, policies or {}) if redis else {}, settings).listen(
-            port
-        ) as url:
+        swaps = _swaps(redis, policies or {}) if redis else {}
+        async with Bridge(server, swaps, settings).listen(port) as url:
             print(f"The keyboard is at {url} (Ctrl-C stops it)", flush=True)
             on_ready(url)
             await asyncio.Event().wait()
@@ -35,7 +35,6 @@ def run_keyboard(
 
 
 def _swaps(redis: str, policies: Mapping[str, "Policy"]) -> dict[str, Callable[[], str]]:
-    from phrasebar.errors import PhrasebarError
     from phrasebar.policy.presets import PRESETS
     from phrasebar.store.connection import Store
     from phrasebar.store.registry import update_registry

@@ -26,6 +26,11 @@ def script(letter: str) -> str:
     return unicodedata.name(letter, "").partition(" ")[0]
 
 
+def _sharing(words: list[str], variants: Iterable[str]) -> list[str]:
+    """Most variants equal their word. One string for both is one cache miss for each request."""
+    return [word if word == other else other for word, other in zip(words, variants, strict=True)]
+
+
 class Vocabulary:
     """Everything is indexed by word id."""
 
@@ -39,7 +44,7 @@ class Vocabulary:
         spaced: str,
     ) -> None:
         self.words = words
-        self.forms = forms  # in their usual case
+        self.forms = _sharing(words, forms)  # in their usual case
         self.tags = tags
         self.log10_unigram = log10_unigram
         self.blocklist = frozenset(blocklist)
@@ -51,7 +56,7 @@ class Vocabulary:
     @cached_property
     def keys(self) -> list[str]:
         """Words as they are looked up. They differ only in models made from cased tokens."""
-        return [*RESERVED, *map(tokens.fold, self.words[len(RESERVED) :])]
+        return _sharing(self.words, map(tokens.fold, self.words))
 
     @cached_property
     def ids(self) -> dict[str, int]:

@@ -14,7 +14,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -54,6 +54,12 @@ class Archive:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.reports = path / "reports"
+
+    @classmethod
+    def existing(cls, path: Path) -> Self:
+        if not (path / "archive.json").exists():
+            raise LogError(f"{path} is not an archive: `phrasebar archive` makes one")
+        return cls(path)
 
     @contextlib.contextmanager
     def lock(self, name: str = "files", wait: bool = True) -> Iterator[None]:

@@ -52,7 +52,8 @@ def answer_bars(
         phrases = [_encode(lexicon, suggestion.words) for suggestion in response.suggestions]
         queries = read_queries(lexicon, [text])
         phrase, words = writer.respond(queries[0], phrases, random) if queries else (0, 0)
-        tally.bars, tally.policy_version = tally.bars + 1, response.policy_version
+        tally.policy_version = response.policy_version
+        tally.bars += 1
         tally.words_shown += sum(map(len, phrases))
         tally.words_accepted += words
         if response.ticket:
@@ -90,15 +91,15 @@ def type_passage(
                 if not keyboard.wait(_PATIENCE_SECONDS):
                     raise keyboard.error or PhrasebarError("the server does not answer")
                 offers = [_encode(lexicon, slot.words) if slot else [] for slot in keyboard.slots]
-                tally.bars = tally.bars + 1
-                tally.words_shown = tally.words_shown + sum(map(len, offers))
+                tally.bars += 1
+                tally.words_shown += sum(map(len, offers))
                 slot, words = passage.match(
                     index, offers if letters >= habits.letters_before_looking else []
                 )
                 if words := words if habits.gestures else min(words, 1):
                     keyboard.accept(slot, words)
-                    tally.keystrokes = tally.keystrokes + 1
-                    tally.words_accepted = tally.words_accepted + words
+                    tally.keystrokes += 1
+                    tally.words_accepted += words
                     break
             press(letter)
         index, tapped = index + max(words, 1), words > 0

@@ -75,11 +75,11 @@ def stream_log(source: Path, window: Window) -> Iterator[pa.RecordBatch]:
 @contextlib.contextmanager
 def _open(source: Path) -> Iterator[duckdb.DuckDBPyConnection]:
     with contextlib.ExitStack() as stack:
+        paths = [source]
         if source.is_dir():
-            if not (source / "archive.json").exists():
-                raise LogError(f"{source} is not an archive: `phrasebar archive` makes one")
-            stack.enter_context(Archive(source).lock())
-        paths = Archive(source).files() if source.is_dir() else [source]
+            archive = Archive.existing(source)
+            stack.enter_context(archive.lock())
+            paths = archive.files()
         for path in paths:
             _check_format(path)
         spill = stack.enter_context(tempfile.TemporaryDirectory())

@@ -115,9 +115,8 @@ class Sample:
             if bar.phrases:
                 rows.append(bar.to_fields(self.lexicon, query) | _UNANSWERED)
                 origins.append(index)
-        return Sample(self.lexicon, logs.from_rows(rows), self._reward, self._timing), np.array(
-            origins, int
-        )
+        drawn = Sample(self.lexicon, logs.from_rows(rows), self._reward, self._timing)
+        return drawn, np.array(origins, int)
 
 
 def timing_features(timer: Timer, row: dict[str, Any]) -> tuple[list[list[int]], Array]:

@@ -96,16 +96,14 @@ class KeyboardTask:
         if shown and offer.lingers[slot]:
             showing |= {offer.firsts[slot]}
         if slot + 1 < len(offer.firsts):
-            return Moment(
-                script, token, letters, passed_over, tapped, slot + 1, showing, taking
-            ), loss
+            onward = Moment(script, token, letters, passed_over, tapped, slot + 1, showing, taking)
+            return onward, loss
         if taking:
             return script.start(token + taking, tapped=True), loss + 1
         if letters + 2 == script.costs[token]:
             return script.start(token + 1), loss + 2  # the last letter, and the space
-        return Moment(
-            script, token, letters + 1, passed_over | showing, False, 0, frozenset(), 0
-        ), loss + 1
+        typed = Moment(script, token, letters + 1, passed_over | showing, False, 0, frozenset(), 0)
+        return typed, loss + 1
 
     def reference(self, state: Moment) -> int:
         """The best action, knowing the text to come and the bars that would be drawn."""
