@@ -109,9 +109,8 @@ def drive(server, requests, streamed, outcomes):
     process, started = psutil.Process(server.process.pid), time.perf_counter()
     before = sum(process.cpu_times()[:2])
     uvloop.run(callers())
-    return (sum(process.cpu_times()[:2]) - before) / len(requests), len(requests) / (
-        time.perf_counter() - started
-    )
+    spent, seconds = sum(process.cpu_times()[:2]) - before, time.perf_counter() - started
+    return spent / len(requests), len(requests) / seconds
 
 
 def cpu(data):
@@ -151,7 +150,8 @@ def mean_time(call, arguments):
 
 
 def clients(data):
-    texts = [request.text_before_cursor for request in traffic(data)][::3]
+    requests = traffic(data)[::3]
+    texts = [request.text_before_cursor for request in requests]
     presage = None
     if Presage.is_installed():
         predictor = Presage(data.tokenized(), CACHE / "presage.db")
@@ -168,17 +168,37 @@ def clients(data):
                 await keyboard.wait()
             return (time.perf_counter() - started) / len(keys)
 
-    with deployment(data) as (server, _, _), Client(server.address) as client:
+    async def streaming(address):
+        async with AsyncClient(address) as client:
+            call, started = client.open_stream(), time.perf_counter()
+            for request in requests:
+                await call.write(request)
+                await call.read()
+            seconds = time.perf_counter() - started
+            await call.done_writing()
+            await call.code()
+            return seconds / len(requests)
+
+    with deployment(data) as (server, empty, _), Client(server.address) as client:
         keyboard = client.keyboard()
         times = {
             "`Client.suggest`": mean_time(client.suggest, texts),
             "`Keyboard`": mean_time(lambda key: (keyboard.type(key), keyboard.wait()), keys),
             "`AsyncKeyboard`": uvloop.run(typing(server.address)),
+            "a bare stream": uvloop.run(streaming(server.address)),
+            "a bare stream to the empty handler": uvloop.run(streaming(empty.address)),
         }
     return [
         compared(f"a keystroke's round trip, {name}", time, presage, "Presage")
         for name, time in times.items()
     ]
+
+
+def common_words(data, count):
+    """Spread over the 3,000 commonest, which are the dearest to block."""
+    vocabulary = data.lexicon.vocabulary
+    chosen = vocabulary.log10_unigram.argsort()[-3000 :: 3000 // count][:count]
+    return [vocabulary.words[word] for word in chosen]
 
 
 def slow_kinds(data):
@@ -191,13 +211,9 @@ def slow_kinds(data):
             if len(w) > 5 and w.isalpha()
         }
     )
-    common = [
-        data.lexicon.vocabulary.words[w]
-        for w in data.lexicon.vocabulary.log10_unigram.argsort()[-3000::23]
-    ]
     lists = {
         "personal_words": words[: limits.MAX_PERSONAL],
-        "blocked_words": common[: limits.MAX_BLOCKED],
+        "blocked_words": common_words(data, limits.MAX_BLOCKED),
     }
     start = " ".join(data.fresh)[:50_000]
     kinds = {
@@ -262,10 +278,7 @@ def latency(data):
 
 def overload(data):
     """Requests are large, so that a generator on one core can outrun the server."""
-    common = [
-        data.lexicon.vocabulary.words[w]
-        for w in data.lexicon.vocabulary.log10_unigram.argsort()[-3000::75]
-    ]
+    common = common_words(data, 40)
     heavy = [
         SuggestRequest(
             text_before_cursor=r.text_before_cursor, count=8, max_words=12, blocked_words=common

@@ -98,6 +98,19 @@ def test_a_malformed_arpa_file_harms_nothing(tmp_path, old, new, cause):
     assert len(list(tmp_path.iterdir())) == 2
 
 
+def test_blank_lines_and_spaces_change_nothing_but_the_line_numbers(lexicon, tmp_path):
+    export_arpa(lexicon.model, path := tmp_path / "lm.arpa")
+    lines = path.read_text("utf-8").replace("\t", "  ").replace("\n", " \n\n").split("\n")
+    path.write_text("\n".join(lines), "utf-8")
+    import_arpa(path, tmp_path / "m", [])
+    assert np.array_equal(load_model(tmp_path / "m").trie.log10_prob, lexicon.model.trie.log10_prob)
+    assert lines[5000].startswith("-")
+    lines[5000] = "x" + lines[5000]
+    path.write_text("\n".join(lines), "utf-8")
+    with pytest.raises(ModelError, match="line 5001 should"):
+        import_arpa(path, tmp_path / "m", [])
+
+
 @settings(max_examples=150)
 @given(
     st.lists(

@@ -12,7 +12,7 @@ from phrasebar.ngram.build import build_model
 from phrasebar.policy.policy import REFERENCE, Policy
 from phrasebar.store.registry import Record, read_registry, update_registry
 from phrasebar.trainer.sample import Sample
-from phrasebar.v1.suggestion_pb2 import OUTCOME_STATUS_STORED, Outcome
+from phrasebar.v1.suggestion_pb2 import OUTCOME_STATUS_STORED, Outcome, ReportOutcomesRequest
 from tests.corpus import reviews
 from tests.support import archived, metric, publish, stored_events, ticket_of
 
@@ -39,6 +39,23 @@ def test_redis_stalled_then_full(client, redis, store):
         outcomes = assert_serves_but_refuses_outcomes(client, LEARNED)
         admin.config_set("maxmemory", 0)
     assert client.report(outcomes) == [OUTCOME_STATUS_STORED]
+
+
+def test_reports_share_a_write_and_outlive_a_caller_who_hangs_up(client, store):
+    with store.primary("") as admin:
+        admin.config_resetstat()
+    requests = [
+        ReportOutcomesRequest(outcomes=[Outcome(ticket=client.suggest("").ticket)])
+        for _ in range(40)
+    ]
+    calls = [client.stub.ReportOutcomes.future(request) for request in requests]
+    for call in calls[::2]:
+        call.cancel()
+    assert all(call.result(10).statuses == [OUTCOME_STATUS_STORED] for call in calls[1::2])
+    stored = {event.ticket.id for event in stored_events(store)}
+    assert stored >= {ticket_of(request.outcomes[0]).id for request in requests[1::2]}
+    with store.primary("") as admin:
+        assert admin.info("commandstats")["cmdstat_eval"]["calls"] < 20
 
 
 def test_redis_down_at_start_and_later(start_server, redis, store, tmp_path):

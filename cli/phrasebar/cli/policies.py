@@ -52,8 +52,6 @@ def show_(
     record = state.record(version or state.live).model_dump()
     if not as_json:
         record["published_at"] = when(record["published_at"])
-        if "window" in record["evidence"]:
-            record["evidence"]["window"] = " to ".join(map(when, record["evidence"]["window"]))
     show(record | record.pop("policy"), as_json)
 
 

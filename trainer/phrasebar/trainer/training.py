@@ -118,8 +118,9 @@ class Trainer:
         sample, bars = self._read(time.time() - self._plan.window, live)
         if not len(sample):
             return None
-        verdict, issued = learn(sample, live), logs.column(sample.log, "issued_ms") / 1000
-        data = {"window": [float(issued.min()), float(issued.max())], "bars": bars}
+        verdict, issued = learn(sample, live), logs.column(sample.log, "issued_ms")
+        ends = np.array([issued.min(), issued.max()], "datetime64[ms]")
+        data = {"window": "/".join(np.datetime_as_string(ends, "s", "UTC")), "bars": bars}
         return dataclasses.replace(verdict, evidence={**settings, **data, **verdict.evidence})
 
     def _act(self, verdict: Verdict, state: Registry, evidence: dict[str, Any]) -> Run:
