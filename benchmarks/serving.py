@@ -299,7 +299,7 @@ def overload(data):
                     [
                         f"{streams} streams" if streams else "unary",
                         f"{share}x of {capacity:.0f}/s",
-                        result.results,
+                        ", ".join(f"{code}: {count}" for code, count in result.results.items()),
                         *slowest,
                     ]
                 )
@@ -307,9 +307,9 @@ def overload(data):
 
 
 def memory(data):
-    rows, sent = [], 0
+    rows, sent, marks = [], 0, (200_000, *range(1_000_000, 5_000_001, 1_000_000))
     with deployment(data) as (server, _, store):
-        for mark in range(200_000, 1_000_001, 200_000):
+        for mark in marks:
             while sent < mark:
                 lines = itertools.islice(itertools.cycle(data.dev), sent // 400, None)
                 typed = (line[:end] for line in lines for end in range(len(line)))
@@ -322,9 +322,7 @@ def memory(data):
                 with store.primary("") as redis:
                     redis.delete(*events.streams(store))
             rows.append(f"{psutil.Process(server.process.pid).memory_info().rss >> 20} MiB")
-    table(
-        ["requests", *(f"{n * 200},000" for n in range(1, 5)), "1,000,000"], [["resident", *rows]]
-    )
+    table(["requests", *(f"{mark:,}" for mark in marks)], [["resident", *rows]])
 
 
 ROWS = (cpu, timing_cpu, clients, slow_kinds, latency)
