@@ -95,7 +95,7 @@ def test_it_learns_from_text_and_then_from_writers_with_other_habits(
         return (tally.keystrokes + COST * tally.words_shown) / tally.characters
 
     train("--text", held_out, "--attention-cost", COST, "--exploration", 0.4)
-    before = loss(6000)
+    before = loss(20_000)  # a server cannot be seeded, so the gain must stand far above chance
     assert metric(server, "phrasebar_waits_total") > 0
     train()
     assert loss(6000) < 0.95 * before
