@@ -22,6 +22,7 @@ from phrasebar.v1.suggestion_pb2 import Outcome
 from tests.support import archived, data_file, metric, result
 
 CLEAN = {"lost": 0, "repeated": 0, "wrong": 0}
+BARS = 6000  # a server cannot be seeded, and with 2,000 the gate now and then takes a shorter step
 
 
 def train(model, redis, archive, *arguments, command="train"):
@@ -44,7 +45,7 @@ def simulate(text, model, server, *arguments):
 
 
 def assert_learns(model, text, url, servers, archive, gain):
-    before = simulate(text, model, servers[0])
+    before = simulate(text, model, servers[0], "--bars", BARS)
     with (
         Client(servers[0].address, deadline=10) as one,
         Client(servers[-1].address, deadline=10) as two,
@@ -78,7 +79,7 @@ def test_writers_answer_the_trainer_publishes_and_two_servers_swap(
     )
     status = result("status", "--redis", redis.address)
     assert (status["live"], status["backlog"]) == (record["version"], 2000)
-    assert status["acceptance"][REFERENCE.version]["bars"] == 2000
+    assert status["acceptance"][REFERENCE.version]["bars"] == BARS
 
     assert result("policy", "rollback", "--redis", redis.address)["live"] == REFERENCE.version
     assert train(model, redis.address, archive)["decision"] == "paused"
