@@ -186,7 +186,7 @@ def test_the_loop_on_a_three_node_cluster(model, held_out, start_server, archive
     assert_learns(model, held_out, url, [start_server(redis=url)], archive, gain=1.2)
     assert sum(bool(admin.keys("phrasebar:events:*")) for admin in admins) > 1
     archive.sync(Store(url))
-    assert len(archived(archive)) == 4000
+    assert len(archived(archive)) == BARS + 2000  # before the swap, and after
 
 
 def test_the_loop_through_a_sentinel_failover(
