@@ -11,7 +11,8 @@ from pathlib import Path
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a draft path; once the block ends, its contents are durably at `path`."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.draft")
+    # Absolute, or Arrow would take `a:b` for a URL and `~a` for a home folder.
+    draft = path.absolute().with_name(f".{path.name}.{secrets.token_hex(4)}.draft")
     try:
         yield draft
         _flush(draft)

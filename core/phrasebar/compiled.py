@@ -1,6 +1,10 @@
 """How hot loops are compiled. Kernels check no bounds: their callers do."""
 
+import functools
+import hashlib
+import inspect
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numpy.typing import NDArray
@@ -22,4 +26,16 @@ def allocating_kernel(function: Function) -> Function:
 def _compile(function: Function, **options: bool) -> Function:
     from numba import njit  # slow to import, and commands such as `status` have no kernels
 
+    # numba names a cache file after its function, and would miss a change in a kernel that this
+    # one calls.
+    function.__qualname__ += f"_{_sources_digest(Path(inspect.getfile(function)).parent)}"
     return cast(Function, njit(cache=True, nogil=True, error_model="numpy", **options)(function))
+
+
+@functools.cache
+def _sources_digest(package: Path) -> str:
+    """Covers all that a kernel may be compiled from: its own package, and the mathematics."""
+    core = Path(__file__).parent
+    folders = (package, core / "ngram", core / "policy")
+    sources = [Path(__file__), *(path for f in folders for path in sorted(f.rglob("*.py")))]
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:12]

@@ -25,6 +25,10 @@ class ConfigError(PhrasebarError):
     """Options that are unusable or unsafe."""
 
 
+class TokenError(PhrasebarError):
+    """A caller's token that is missing, forged or expired. The message never quotes it."""
+
+
 class StoreError(PhrasebarError):
     """Redis is away, stalled or full. Trying again is safe."""
 

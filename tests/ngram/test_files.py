@@ -98,6 +98,20 @@ def test_a_malformed_arpa_file_harms_nothing(tmp_path, old, new, cause):
     assert len(list(tmp_path.iterdir())) == 2
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("<unk>", "<UNK>"), ("-99\t<s>", "-inf\t<s>"), ("a\t-0.5\n-0.75", "a\t99.999\n-0.75")],
+)
+def test_the_quirks_of_other_toolkits_are_imported(tmp_path, old, new):
+    text = GAPPY_ARPA.replace("-0.2\td c a\n-4\ta b d\n", "").replace("3=3", "3=1")
+    (tmp_path / "lm.arpa").write_text(text.replace(old, new))
+    assert "score as in KenLM" in import_arpa(tmp_path / "lm.arpa", tmp_path / "m", [])
+    assert scores(load_model(tmp_path / "m"), ["<unk>", "a", "b"]) == pytest.approx(
+        [-2, -0.6, -0.5]
+    )
+    assert np.isfinite(np.concatenate(use(tmp_path / "m").log_propensities)).all()
+
+
 def test_blank_lines_and_spaces_change_nothing_but_the_line_numbers(lexicon, tmp_path):
     export_arpa(lexicon.model, path := tmp_path / "lm.arpa")
     lines = path.read_text("utf-8").replace("\t", "  ").replace("\n", " \n\n").split("\n")

@@ -2,7 +2,7 @@
 
 import gzip
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,16 +14,12 @@ from phrasebar.ngram.arpa_parsing import Section, parse_arpa
 from phrasebar.ngram.model import Model, save_model
 from phrasebar.ngram.tags import tag_words
 from phrasebar.ngram.trie import Level, assemble, parents
-from phrasebar.text.files import read_lines
 
 
-def convert_arpa(arpa: Path, path: Path, blocklist: Sequence[str]) -> None:
+def convert_arpa(lines: Iterator[str], path: Path, blocklist: Sequence[str]) -> None:
     """Write a model that scores as the ARPA file does."""
-    try:
-        words, sections = parse_arpa(read_lines(arpa))
-        trie = assemble(_link(sections, len(words)))
-    except ModelError as error:
-        raise ModelError(f"{arpa} is not a valid ARPA file: {error}") from error
+    words, sections = parse_arpa(lines)
+    trie = assemble(_link(sections, len(words)))
     save_model(path, trie, words, words, tag_words(words), blocklist, spaced="")
 
 

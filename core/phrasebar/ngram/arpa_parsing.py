@@ -14,8 +14,11 @@ from phrasebar.compiled import Array
 from phrasebar.errors import ModelError
 from phrasebar.ngram.model import MAX_ORDER
 from phrasebar.ngram.vocabulary import RESERVED, sort_words
+from phrasebar.text.tokens import UNKNOWN
 
 _MISSING_WORD_LOG10 = -100.0  # what KenLM gives <unk> when a file lacks it
+# Toolkits write 99.999 where a backoff is undefined. It would swamp every known n-gram.
+_LARGEST_BACKOFF = 20.0
 _CHUNK = 1 << 17  # lines
 _COUNT = re.compile(r"ngram\s+(\d\d?)\s*=\s*(\d{1,10})")
 
@@ -122,9 +125,11 @@ def _columns(lines: pa.Array, order: int, known: pa.Array | None) -> _Chunk:
         raise ValueError
     probs, backoffs = np.asarray(fields.take(starts).cast(pa.float32())), np.zeros(len(rows), "f4")
     backoffs[extra > 0] = fields.take(starts[extra > 0] + order + 1).cast(pa.float32())
-    if not ((probs <= 0) & (backoffs >= -100) & (backoffs <= 20)).all():
+    if not (probs <= 0).all() or np.isnan(backoffs).any():
         raise ValueError
+    backoffs = np.where(backoffs > _LARGEST_BACKOFF, 0, backoffs.clip(min=_MISSING_WORD_LOG10))
     words = fields.take((starts[:, None] + np.arange(1, order + 1)).ravel())
+    words = pc.if_else(pc.equal(words, UNKNOWN.upper()), UNKNOWN, words)
     if known is not None and (words := pc.index_in(words, known)).null_count:
         raise KeyError
     return _Chunk(words, probs.clip(min=_MISSING_WORD_LOG10), backoffs)

@@ -3,11 +3,11 @@
 import unicodedata
 from bisect import bisect_left
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from phrasebar.cache import Cache
 from phrasebar.compiled import Array
 from phrasebar.ngram.vocabulary import Vocabulary
 
@@ -40,8 +40,8 @@ class Matcher:
         self._keys = vocabulary.keys
         self._first = vocabulary.first_word
         self._rank = np.where(vocabulary.offered, vocabulary.log10_unigram, -np.inf)
-        self.match = lru_cache(maxsize=1 << 15)(self._match)
-        self._next_letters = lru_cache(maxsize=1 << 15)(self._list_next_letters)
+        self.match = Cache(self._match, 16).__getitem__
+        self._next_letters = Cache(self._list_next_letters, 16).__getitem__
 
     def _match(self, prefix: str) -> Match:
         ranges = sorted(map(self._range, self._spellings(prefix)))

@@ -1,12 +1,13 @@
 """A model, and its file.
 
 The file is a magic line, the SHA-256 of all that follows, a line of JSON, and then arrays that
-are memory-mapped in place. docs/formats.md has the details.
+are used as they are. docs/formats.md has the details.
 """
 
 import hashlib
 import json
 import mmap
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -87,7 +88,7 @@ def save_model(
 
 
 def load_model(path: Path) -> Model:
-    """Map a model into memory, after checking all that the kernels rely on."""
+    """Read a model, and check all that the kernels rely on."""
     with path.open("rb") as file:
         magic = file.readline(64)
         if not magic.startswith(_MAGIC):
@@ -96,7 +97,10 @@ def load_model(path: Path) -> Model:
             raise ModelError(f"{path} is in a model format that this release does not know")
         checksum = file.readline(65).strip()
         start = file.tell()
-        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        # A copy, since mapping the file would crash the process if anything wrote over it.
+        data = mmap.mmap(-1, os.fstat(file.fileno()).st_size, mmap.MAP_PRIVATE)
+        file.seek(0)
+        file.readinto(data)
     if hashlib.sha256(memoryview(data)[start:]).hexdigest().encode() != checksum:
         raise ModelError(f"{path} is truncated or damaged: copy or build it again")
     data.seek(start)
@@ -108,10 +112,10 @@ def load_model(path: Path) -> Model:
 
 def _read(data: mmap.mmap, version: str) -> Model:
     header = json.loads(data.readline())
-    arrays, offset = {}, data.tell()
+    arrays, offset, view = {}, data.tell(), memoryview(data).toreadonly()
     for name, dtype in _DTYPES.items():
         offset += -offset % _ALIGNMENT
-        arrays[name] = np.frombuffer(data, dtype, header["lengths"][name], offset)
+        arrays[name] = np.frombuffer(view, dtype, header["lengths"][name], offset)
         offset += arrays[name].nbytes
     words, forms = (arrays.pop(name).tobytes().decode().split("\n") for name in ("words", "forms"))
     tags = arrays.pop("tags")

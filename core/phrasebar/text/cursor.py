@@ -1,10 +1,10 @@
 """Reading the text around a cursor: what is being typed, and how a word would join it."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import regex
 
+from phrasebar.cache import Cache
 from phrasebar.text import tokens
 from phrasebar.text.tokens import APOSTROPHES, SENTENCE_ENDS, START
 
@@ -40,7 +40,7 @@ def read_cursor(before: str, after: str = "", word_finished: bool = False) -> Cu
     line = window[max(window.rfind("\n"), window.rfind("\r")) + 1 :]
     chunks = line.rsplit(None, _CONTEXT_CHUNKS)
     touching = chunks.pop() if line and not line[-1].isspace() else ""
-    ending = _read_ending(touching[-tokens.LONGEST_CHUNK - 1 :], word_finished)
+    ending = _endings[touching[-tokens.LONGEST_CHUNK - 1 :], word_finished]
     if ending is None:
         return None
     finished, typed, lead = ending
@@ -69,7 +69,6 @@ def read_cursor(before: str, after: str = "", word_finished: bool = False) -> Cu
     )
 
 
-@lru_cache(maxsize=1 << 15)
 def _read_ending(chunk: str, word_finished: bool) -> tuple[tuple[str, ...], str, str] | None:
     """Split the chunk that touches the cursor into finished words, a typed prefix and a lead."""
     if not chunk:
@@ -96,6 +95,9 @@ def _read_ending(chunk: str, word_finished: bool) -> tuple[tuple[str, ...], str,
     if previous and not (tokens.is_elided(previous) or _PRECEDES_WORD.match(words[-2])):
         return None
     return words[:-1], last, ""
+
+
+_endings = Cache(lambda key: _read_ending(*key))
 
 
 def _word_rest(after: str, typed: str) -> str | None:

@@ -5,9 +5,10 @@ tokenised once.
 """
 
 import unicodedata
-from functools import lru_cache
 
 import regex
+
+from phrasebar.cache import Cache
 
 UNKNOWN, START, END = "<unk>", "<s>", "</s>"
 SENTENCE_ENDS = frozenset(".!?।؟۔។。")
@@ -73,9 +74,11 @@ def normalise(token: str) -> str:
     return UNKNOWN if not token.isalpha() and _NUMBER.search(token) else fold(token)
 
 
-@lru_cache(maxsize=1 << 15)
-def chunk_words(chunk: str) -> tuple[str, ...]:
+def _chunk_words(chunk: str) -> tuple[str, ...]:
     return tuple(map(normalise, split_chunk(chunk)))
+
+
+chunk_words = Cache(_chunk_words).__getitem__
 
 
 def tokenize(text: str) -> list[str]:
