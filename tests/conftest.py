@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+from benchmarks.common import LOG_ALL
 from phrasebar.cli.processes import embedded_redis, local_server
 from phrasebar.client import Client
 from phrasebar.ngram.build import build_model
@@ -88,7 +89,7 @@ def start_server(model, redis, tmp_path, stack):
 
     def start(*arguments, model=model, redis=redis.address):
         log = tmp_path / f"server-{next(numbers)}.log"
-        return stack.enter_context(local_server(model, redis, log, *map(str, arguments)))
+        return stack.enter_context(local_server(model, redis, log, *LOG_ALL, *map(str, arguments)))
 
     return start
 
@@ -110,7 +111,7 @@ def shared_client(model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("shared")
     with (
         embedded_redis(folder / "redis") as redis,
-        local_server(model, redis.address, folder / "server.log", "--writer-rate", "0") as server,
+        local_server(model, redis.address, folder / "log", "--writer-rate=0", *LOG_ALL) as server,
         Client(server.address, deadline=10) as client,
     ):
         yield client

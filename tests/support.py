@@ -79,9 +79,10 @@ def ticket_of(response):
 
 
 def stored_events(store):
-    entries = (
-        e for stream in events.streams(store) for e in events.read(store, stream, None, b"+", 10**6)
+    streams = (
+        name for stream in events.streams(store) for name in (events.detached(stream), stream)
     )
+    entries = (entry for stream in streams for entry in events.read(store, stream, None, 10**6))
     return [Event.FromString(entry.event) for entry in entries]
 
 

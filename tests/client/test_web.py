@@ -18,7 +18,7 @@ expect.set_options(timeout=20_000)
 
 
 @pytest.fixture
-def url(server, redis, tmp_path, stack):
+def bridge(server, redis, tmp_path, stack):
     command = [
         *PHRASEBAR,
         "keyboard",
@@ -30,7 +30,13 @@ def url(server, redis, tmp_path, stack):
         redis.address,
     ]
     process = stack.enter_context(child(command, log := tmp_path / "keyboard.log"))
-    return re.search(r"http://\S+", wait_for_line(process, log, lambda line: "http://" in line))[0]
+    line = wait_for_line(process, log, lambda line: "http://" in line)
+    return process, re.search(r"http://\S+", line)[0]
+
+
+@pytest.fixture
+def url(bridge):
+    return bridge[1]
 
 
 @pytest.fixture
@@ -115,3 +121,10 @@ def test_other_origins_and_hosts_are_refused(url):
             connect(socket, origin=origin, proxy=None).recv(10)
     with pytest.raises(urllib.error.HTTPError, match="403"):
         urllib.request.urlopen(urllib.request.Request(url, headers={"Host": "example.com"}))
+
+
+def test_sigterm_sends_the_last_outcomes(bridge, url, store):
+    with connect(url.replace("http", "ws") + "socket", origin=url.rstrip("/"), proxy=None) as tab:
+        eventually(lambda: '"current": true' in tab.recv(10))
+        bridge[0].terminate()
+    assert (bridge[0].wait(30), len(stored_events(store))) == (0, 1)

@@ -1,3 +1,4 @@
+import shutil
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -10,11 +11,13 @@ from phrasebar.cli.processes import embedded_redis
 from phrasebar.client import Client, ClientError
 from phrasebar.ngram.build import build_model
 from phrasebar.policy.policy import REFERENCE, Policy
+from phrasebar.store.connection import Store
 from phrasebar.store.registry import Record, read_registry, update_registry
 from phrasebar.trainer.sample import Sample
 from phrasebar.v1.suggestion_pb2 import OUTCOME_STATUS_STORED, Outcome, ReportOutcomesRequest
 from tests.corpus import reviews
-from tests.support import archived, metric, publish, stored_events, ticket_of
+from tests.relay import Relay
+from tests.support import archived, metric, publish, result, stored_events, ticket_of
 
 LEARNED = Policy(weights={"lm": 3, "long_word": 1})
 
@@ -88,13 +91,29 @@ def test_a_wiped_redis_changes_nothing_and_is_restored(server, client, store, ar
     assert read_registry(store) == before
 
 
+@pytest.mark.parametrize("command", [["resume"], ["publish", "keystrokes", "--canary", 0.5]])
+def test_a_command_after_a_wipe_does_not_lose_the_live_policy(
+    server, client, redis, store, archive, command
+):
+    publish(store, LEARNED, client)
+    archive.sync(store)
+    with store.primary("") as admin:
+        admin.flushall()
+    if canary := result("policy", *command, "--redis", redis.address)["canary"]:
+        eventually(lambda: metric(server, "phrasebar_policy_info", role="canary"))
+    assert client.suggest("", writer_id="").policy_version == LEARNED.version
+    archive.sync(store)
+    state = read_registry(store)
+    assert (state.live, bool(state.canary)) == (LEARNED.version, bool(canary))
+
+
 @pytest.mark.parametrize("weights", [{"lm": 2, "colour": 1}, {"lm": 80}, {"lm": 3}])
 def test_a_bad_or_altered_policy_is_refused(server, client, store, weights):
     publish(store, LEARNED, client)
     bad = Record(version="bad", policy={"weights": weights}, parent=LEARNED.version)
+    changes = {"live": "bad", "history": (LEARNED.version,)}
     update_registry(
-        store,
-        lambda state: state.model_copy(update={"live": "bad", "records": (*state.records, bad)}),
+        store, lambda state: state.model_copy(update=changes | {"records": (*state.records, bad)})
     )
     eventually(lambda: metric(server, "phrasebar_policy_refused") == 1)
     assert client.suggest("").policy_version == LEARNED.version
@@ -172,6 +191,27 @@ def test_a_rebuilt_model_rolls_out_beside_the_old(
     assert (len(log), len(set(log["model_version"].to_pylist()))) == (6, 2)
     ratios, backward = Sample(lexicon, log).log_ratios(LEARNED.vector)
     assert np.isfinite(backward(np.exp(ratios))).all()
+
+
+def test_writing_over_the_served_model_changes_nothing(start_server, model, tmp_path):
+    with Client(start_server(model=shutil.copy(model, tmp_path / "m")).address) as client:
+        (tmp_path / "m").write_bytes(b"the start of another model")
+        assert client.suggest("thank y").suggestions[0].words[0] == "you"
+
+
+def test_a_failover_behind_one_address(start_server, redis, store, tmp_path, stack):
+    successor = stack.enter_context(embedded_redis(tmp_path / "successor"))
+    relay = stack.enter_context(Relay(redis.address))
+    server = start_server(redis=f"redis://{relay.address}")
+    with Client(server.address, deadline=10) as client:
+        client.report([Outcome(ticket=client.suggest("").ticket)])
+        with store.primary("") as admin:
+            admin.replicaof(*successor.address[8:].split(":"))
+        relay.target = successor.address
+        client.outbox.admit(Outcome(ticket=client.suggest("").ticket))
+        assert client.flush()
+    assert len(stored_events(Store(successor.address))) == 1
+    assert "read only replica" in server.log.read_text()
 
 
 def test_a_canary_serves_its_writers_only(client, store):

@@ -1,6 +1,8 @@
 import asyncio
+import contextlib
 
 import grpc
+import psutil
 import pytest
 from grpc import StatusCode
 from grpc_health.v1 import health_pb2, health_pb2_grpc
@@ -171,9 +173,24 @@ def test_a_flood_is_partly_shed_and_the_server_recovers(server):
     assert metric(server, "phrasebar_requests_total", code="RESOURCE_EXHAUSTED") == shed
 
 
-def test_only_a_share_of_bars_may_be_logged(start_server):
-    with Client(start_server("--log-share", 0.25).address, deadline=10) as client:
-        assert 50 < sum(bool(client.suggest("").ticket) for _ in range(400)) < 150
+def test_a_seed_repeats_the_draws(start_server):
+    def bars(seed):
+        with Client(start_server("--seed", seed).address, deadline=10) as client:
+            return [client.suggest("An", personal_words=["Ana", "Ann"]).suggestions for _ in "abc"]
+
+    assert bars(1) == bars(1) != bars(2)
+
+
+def test_caches_are_bounded_in_bytes(server, client):
+    def resident_after(numbers):
+        for number in numbers:
+            words = [f"{number}-{n}".ljust(64, "ж") for n in range(limits.MAX_PERSONAL)]
+            with contextlib.suppress(ClientError):  # these are heavy enough to be shed
+                client.suggest("a", personal_words=words, blocked_words=words[:100])
+        return psutil.Process(server.process.pid).memory_info().rss >> 20
+
+    full = resident_after(range(100))
+    assert resident_after(range(100, 200)) - full < 30  # uncapped, they would take 140 MiB
 
 
 def test_health_and_reflection(shared_client):

@@ -1,10 +1,13 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from phrasebar.errors import ConfigError, PolicyError, StoreError
 from phrasebar.policy.policy import REFERENCE, Policy
 from phrasebar.store.connection import Store
+from phrasebar.store.pseudonyms import cohort_of
 from phrasebar.store.registry import Canary, Registry, read_registry, update_registry
 
 FIRST, SECOND = Policy(weights={"lm": 3}), Policy(weights={"lm": 4})
@@ -25,14 +28,40 @@ def test_a_rollback_ends_a_canary_and_leaves_the_live_policy():
     assert (state.live, state.canary) == (FIRST.version, None)
 
 
-def test_each_canary_takes_its_own_share_of_writers():
-    writers = [str(number) for number in range(5000)]
-    one, two = (
-        {w for w in writers if Canary(version="v", share=0.2, since=since).includes(w)}
-        for since in (1, 2)
-    )
-    assert len(one) == pytest.approx(1000, rel=0.1)
-    assert len(one & two) == pytest.approx(200, rel=0.25)
+def test_rollbacks_retrace_a_policy_that_was_published_twice():
+    state = Registry().publishing(FIRST, {}).publishing(SECOND, {}).publishing(FIRST, {})
+    stored_without_history = state.model_dump_json(exclude={"history"}).encode()
+    for back in (state, Registry.parse(stored_without_history)):
+        path = [(back := back.rolling_back()).live for _ in range(3)]
+        assert path == [SECOND.version, FIRST.version, REFERENCE.version]
+
+
+@given(st.lists(st.sampled_from([None, FIRST, SECOND, REFERENCE])))
+def test_a_rollback_always_undoes_the_last_change_not_yet_undone(steps):
+    state, lives = Registry(), [REFERENCE.version]
+    for policy in steps:
+        if policy:
+            state = state.publishing(policy, {})
+            lives += [policy.version] * (policy.version != lives[-1])
+        elif len(lives) > 1:
+            state, lives = state.rolling_back(), lives[:-1]
+        assert state.live == lives[-1]
+
+
+def test_a_policy_keeps_its_reward_and_its_version():
+    state = Registry().publishing(FIRST, {}).publishing(FIRST.with_reward("letters"), {})
+    assert (state.live, state.policy(state.live).reward) == (FIRST.version, "letters")
+    assert state.rolling_back().live == REFERENCE.version
+
+
+@pytest.mark.parametrize("share", [0.01, 0.2])
+def test_each_canary_takes_its_own_share_of_writers_from_enough_cohorts(share):
+    writers = [(cohort_of(str(number)), str(number)) for number in range(20_000)]
+    canaries = [Canary(version="v", share=share, since=0, salt=salt) for salt in range(10)]
+    chosen = [{writer for writer in writers if canary.includes(*writer)} for canary in canaries]
+    assert sum(map(len, chosen)) / 10 == pytest.approx(share * len(writers), rel=0.15)
+    assert min(len({cohort for cohort, _ in some}) for some in chosen) > 15
+    assert len(chosen[0] & chosen[1]) < len(chosen[0]) / 2
 
 
 def test_concurrent_publishers_lose_nothing(store):

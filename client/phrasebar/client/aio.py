@@ -2,15 +2,17 @@
 
 import asyncio
 import contextlib
+import inspect
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Self
 
 import grpc
 
 from phrasebar.client import connection
-from phrasebar.client.connection import ClientError, Connection
-from phrasebar.client.field import Preferences, TextField
+from phrasebar.client.connection import ClientError, Connection, Response
+from phrasebar.client.field import Preferences
+from phrasebar.client.keyboard import ConnectedField
 from phrasebar.client.outbox import LINGER_SECONDS
 from phrasebar.v1 import suggestion_pb2 as api
 from phrasebar.v1.suggestion_pb2_grpc import SuggestionServiceStub
@@ -19,15 +21,18 @@ from phrasebar.v1.suggestion_pb2_grpc import SuggestionServiceStub
 class AsyncClient(Connection):
     """Like Client, with coroutines for all that waits."""
 
-    def _open(self, credentials: grpc.ChannelCredentials | None) -> None:
+    def _open(
+        self, credentials: grpc.ChannelCredentials | None, options: list[tuple[str, int]]
+    ) -> None:
         self._channel = (
-            grpc.aio.secure_channel(self.address, credentials, connection.CHANNEL_OPTIONS)
+            grpc.aio.secure_channel(self.address, credentials, options)
             if credentials
-            else grpc.aio.insecure_channel(self.address, connection.CHANNEL_OPTIONS)
+            else grpc.aio.insecure_channel(self.address, options)
         )
         self.stub = SuggestionServiceStub(self._channel)
         self._keyboards: set[AsyncKeyboard] = set()
-        self._sending = asyncio.Lock()
+        self._sending, self._fetching = asyncio.Lock(), asyncio.Lock()
+        self._closed = False
         self._sender = asyncio.create_task(self._send_often())
 
     def keyboard(
@@ -41,20 +46,11 @@ class AsyncClient(Connection):
         return self.stub.SuggestStream(metadata=self.metadata)
 
     async def suggest(self, text: str, **fields: Any) -> api.SuggestResponse:
-        request = self._request(text, fields)
-        try:
-            return await self.stub.Suggest(request, timeout=self.deadline, metadata=self.metadata)
-        except grpc.RpcError as error:
-            raise ClientError(self.address, error) from error
+        return await self._call(self.stub.Suggest, self._request(text, fields), self.deadline)
 
     async def report(self, outcomes: Sequence[api.Outcome]) -> Sequence[int]:
-        request, timeout = api.ReportOutcomesRequest(outcomes=outcomes), connection.REPORT_SECONDS
-        try:
-            response = await self.stub.ReportOutcomes(
-                request, timeout=timeout, metadata=self.metadata
-            )
-        except grpc.RpcError as error:
-            raise ClientError(self.address, error) from error
+        request = api.ReportOutcomesRequest(outcomes=outcomes)
+        response = await self._call(self.stub.ReportOutcomes, request, connection.REPORT_SECONDS)
         return response.statuses
 
     async def flush(self, timeout: float = connection.REPORT_SECONDS) -> bool:  # noqa: ASYNC109
@@ -67,6 +63,7 @@ class AsyncClient(Connection):
         for keyboard in list(self._keyboards):
             keyboard.close()
         await self.flush()
+        self._closed = True
         self._sender.cancel()
         await self._channel.close()
 
@@ -76,10 +73,38 @@ class AsyncClient(Connection):
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def _send_often(self) -> None:
+    async def _call(
+        self, method: Callable[..., Awaitable[Response]], request: object, seconds: float
+    ) -> Response:
+        before = None
         while True:
-            await asyncio.sleep(connection.SEND_EVERY_SECONDS)
-            await self._send(LINGER_SECONDS)
+            try:
+                await self._authorise()
+                return await method(request, timeout=seconds, metadata=self.metadata)
+            except grpc.RpcError as cause:
+                if not self._merits_new_token(error := self._failure(cause), before):
+                    raise error from cause
+                before = error
+
+    async def _authorise(self) -> None:
+        if not self._fetch_token:
+            return
+        async with self._fetching:
+            try:
+                token: Any = self.token or await asyncio.to_thread(self._fetch_token)
+                self.token = await token if inspect.isawaitable(token) else token
+            except Exception as error:
+                raise ClientError.of_callback("token", error) from error
+
+    async def _send_often(self) -> None:
+        try:
+            while True:
+                await asyncio.sleep(connection.SEND_EVERY_SECONDS)
+                await self._send(LINGER_SECONDS)
+        except asyncio.CancelledError:
+            if not self._closed:  # the event loop is ending, with this client still open
+                await self.flush()
+            raise
 
     async def _send(self, linger: float) -> bool:
         async with self._sending:
@@ -90,7 +115,7 @@ class AsyncClient(Connection):
         return False
 
 
-class AsyncKeyboard(TextField):
+class AsyncKeyboard(ConnectedField):
     """Like Keyboard. Edits are plain methods, since they never wait."""
 
     def __init__(
@@ -99,9 +124,8 @@ class AsyncKeyboard(TextField):
         preferences: Preferences,
         on_bar: Callable[["AsyncKeyboard"], None] | None,
     ) -> None:
-        super().__init__(client.outbox, client.writer_id, preferences)
-        self.error: ClientError | None = None
-        self._client, self._on_bar = client, on_bar
+        super().__init__(client, preferences, on_bar)
+        self._client = client
         self._stale, self._filled = asyncio.Event(), asyncio.Event()
         self._stale.set()
         client._keyboards.add(self)
@@ -124,30 +148,37 @@ class AsyncKeyboard(TextField):
     async def _run(self) -> None:
         while True:
             await self._stale.wait()
-            call = self._client.open_stream()
+            failure = None
             try:
-                await self._converse(call)
+                await self._converse()
             except grpc.RpcError as error:
-                self.error = ClientError(self._client.address, error)
-                if self.error.is_final:
-                    self._stale.clear()
-            except (TimeoutError, asyncio.InvalidStateError):
-                pass  # the stream has stalled, or ended while it was idle
-            finally:
-                call.cancel()
+                failure = self._client._failure(error)
+            except ClientError as error:
+                failure = error
+            except TimeoutError:
+                failure = ClientError.of_silence(self._client.address)
+            except asyncio.InvalidStateError:
+                pass  # the stream ended while it was idle
+            if failure and not self._note_failure(failure):
+                self._stale.clear()
             await asyncio.sleep(connection.retry_delay())
 
-    async def _converse(self, call: Any) -> None:
+    async def _converse(self) -> None:
         """Keep one request in flight, always for the latest text."""
-        while await self._stale.wait():
-            async with asyncio.timeout(self._client.deadline):
-                await call.write(self.request())
-                response = await call.read()
-            if not isinstance(response, api.SuggestResponse):
-                return
-            self.error = None
-            if self.show(response):
-                self._stale.clear()
-                self._filled.set()
-                if self._on_bar:
-                    self._on_bar(self)
+        await self._client._authorise()
+        call = self._client.open_stream()
+        try:
+            while await self._stale.wait():
+                async with asyncio.timeout(self._client.deadline):
+                    if not call.done():  # if it is, reading gives the cause
+                        await call.write(self.request())
+                    response = await call.read()
+                if not isinstance(response, api.SuggestResponse):
+                    return
+                self._error = None
+                if self.show(response):
+                    self._stale.clear()
+                    self._filled.set()
+                    self._announce_bar()
+        finally:
+            call.cancel()

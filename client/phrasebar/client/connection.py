@@ -1,10 +1,13 @@
 """What the two clients share: settings, credentials, and the one error that they raise."""
 
+import logging
 import random
+import re
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import grpc
 
@@ -14,20 +17,54 @@ from phrasebar.v1.suggestion_pb2 import SuggestRequest
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 REPORT_SECONDS = 5.0
 SEND_EVERY_SECONDS = 5.0
-CHANNEL_OPTIONS = [
+_CHANNEL_OPTIONS = [
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 2000),  # gRPC's default grows to two minutes
     ("grpc.use_local_subchannel_pool", 1),  # its own connection, so clients spread over workers
+    # A change of network leaves the connection open and silent.
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 5000),
+    ("grpc.http2.ping_timeout_ms", 5000),
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.http2.max_pings_without_data", 0),
 ]
-_FINAL = (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.UNAUTHENTICATED)
+_LOOPBACK = re.compile(r"(?i)(\w+:/*)?(localhost|127(\.\d+){3}|\[::1\])(:\d+)?")
+_FINAL = (
+    grpc.StatusCode.INVALID_ARGUMENT,
+    grpc.StatusCode.UNAUTHENTICATED,
+    grpc.StatusCode.ABORTED,
+)
+
+
+Response = TypeVar("Response")
+
+log = logging.getLogger("phrasebar.client")
 
 
 class ClientError(Exception):
     """A call failed. `code` is its gRPC status code."""
 
-    def __init__(self, address: str, error: grpc.RpcError) -> None:
-        self.code: grpc.StatusCode = error.code()
-        super().__init__(f"{address} gave {self.code.name}: {error.details()}")
+    def __init__(self, code: grpc.StatusCode, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+    @classmethod
+    def of_call(cls, address: str, error: grpc.RpcError) -> "ClientError":
+        return cls(error.code(), f"{address} gave {error.code().name}: {error.details()}")
+
+    @classmethod
+    def of_silence(cls, address: str) -> "ClientError":
+        return cls(grpc.StatusCode.DEADLINE_EXCEEDED, f"{address} did not answer in time")
+
+    @classmethod
+    def of_callback(cls, name: str, error: Exception) -> "ClientError":
+        """The application's own code raised. That is logged, and the client goes on."""
+        log.error("%s raised", name, exc_info=error)
+        return cls(grpc.StatusCode.ABORTED, f"{name} raised {error!r}")
+
+    @classmethod
+    def of_text(cls, what: str) -> "ClientError":
+        return cls(grpc.StatusCode.INVALID_ARGUMENT, f"{what} holds half of a surrogate pair")
 
     @property
     def is_final(self) -> bool:
@@ -54,24 +91,46 @@ class Connection:
         address: str = DEFAULT_ADDRESS,
         *,
         writer_id: str | None = None,
-        token: str | None = None,
+        token: str | Callable[[], Any] | None = None,
         tls: Tls | None = None,
         deadline: float = 1.0,
         outbox_size: int = 10_000,
     ) -> None:
-        """Store `writer_id` and pass it again, so that one writer counts as one."""
+        """`token` may be a function that fetches one. It is called again when one is refused."""
         self.address, self.deadline = address, deadline
         self.writer_id = secrets.token_hex(16) if writer_id is None else writer_id
         self.outbox = Outbox(outbox_size)
-        self.metadata = (("authorization", f"Bearer {token}"),) if token else ()
-        self._open(tls.credentials() if tls else None)
+        self._fetch_token = token if callable(token) else None
+        self.token = None if callable(token) else token
+        direct = [("grpc.enable_http_proxy", 0)] if _LOOPBACK.fullmatch(address) else []
+        self._open(tls.credentials() if tls else None, _CHANNEL_OPTIONS + direct)
 
-    def _open(self, credentials: grpc.ChannelCredentials | None) -> None:
+    @property
+    def metadata(self) -> tuple[tuple[str, str], ...]:
+        return (("authorization", f"Bearer {self.token}"),) if self.token else ()
+
+    def _open(
+        self, credentials: grpc.ChannelCredentials | None, options: list[tuple[str, int]]
+    ) -> None:
         raise NotImplementedError
+
+    def _failure(self, error: grpc.RpcError) -> ClientError:
+        """A token that was refused is dropped, if another can be fetched."""
+        if self._fetch_token and error.code() == grpc.StatusCode.UNAUTHENTICATED:
+            self.token = None
+        return ClientError.of_call(self.address, error)
+
+    def _merits_new_token(self, error: ClientError, before: ClientError | None) -> bool:
+        """Once in a row, so that a broken sign-in is not hammered."""
+        refused = [e and e.code == grpc.StatusCode.UNAUTHENTICATED for e in (error, before)]
+        return bool(self._fetch_token and refused[0] and not refused[1])
 
     def _request(self, text: str, fields: dict[str, Any]) -> SuggestRequest:
         fields.setdefault("writer_id", self.writer_id)
-        return SuggestRequest(text_before_cursor=text, **fields)
+        try:
+            return SuggestRequest(text_before_cursor=text, **fields)
+        except UnicodeError:
+            raise ClientError.of_text("the request") from None
 
 
 def retry_delay() -> float:

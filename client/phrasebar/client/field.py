@@ -17,6 +17,7 @@ _MOST_PASSED_OVER = 96
 _IN_WORD = regex.compile(r"[\w'’-]+")
 _WANTS_SPACE = regex.compile(r"[\p{L}\p{N}\p{Ps}\p{Pi}\p{Sc}¿¡]")
 _GRAPHEME = regex.compile(r"\X")
+_SURROGATE = regex.compile(r"\p{Cs}")
 _TYPED = 255
 
 
@@ -75,6 +76,7 @@ class TextField:
         self._passed_over: list[str] = []
         self._undos: list[_Undo] = []
         self._origins = bytearray()  # for each character, the slot that it came from
+        self._left_out_words = False  # the last request could not hold all the preferences
 
     @property
     def is_current(self) -> bool:
@@ -166,8 +168,14 @@ class TextField:
             request.text_after_cursor = after.encode(errors="replace").decode()
             request.count, request.max_words = preferences.count, preferences.max_words
             request.writer_id, request.word_finished = self._writer_id, self._finished
-            request.blocked_words.extend(preferences.blocked_words)
-            request.personal_words.extend(preferences.personal_words)
+            self._left_out_words = False
+            for name in ("blocked_words", "personal_words"):
+                words, sent = getattr(preferences, name), getattr(request, name)
+                try:
+                    sent.extend(words)
+                except UnicodeError:
+                    sent[:] = [word for word in words if not _SURROGATE.search(word)]
+                    self._left_out_words = True
             request.passed_over_words.extend(self._passed_over)
             for index, slot in enumerate(self.slots):
                 if slot and slot.taken:

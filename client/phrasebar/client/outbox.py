@@ -17,6 +17,7 @@ class Outbox:
         self._size = size
         self._waiting: dict[bytes, tuple[float, Outcome]] = {}
         self._lock = threading.Lock()
+        self.admitted = 0  # bars that had a ticket, and found room
         self.dropped = 0  # bars shown while the outbox was full
         self.rejected = 0  # outcomes that the server refused for good
 
@@ -31,6 +32,7 @@ class Outbox:
         if len(self) >= self._size:
             self.dropped += 1
             return False
+        self.admitted += 1
         self.revise(outcome)
         return True
 

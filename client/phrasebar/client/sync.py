@@ -1,30 +1,34 @@
 """The client for threaded programs."""
 
+import atexit
 import contextlib
 import queue
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import grpc
 
 from phrasebar.client import connection
-from phrasebar.client.connection import ClientError, Connection
-from phrasebar.client.field import Preferences, TextField
+from phrasebar.client.connection import ClientError, Connection, Response
+from phrasebar.client.field import Preferences
+from phrasebar.client.keyboard import ConnectedField
 from phrasebar.client.outbox import LINGER_SECONDS
 from phrasebar.v1 import suggestion_pb2 as api
 from phrasebar.v1.suggestion_pb2_grpc import SuggestionServiceStub
 
 
 class Client(Connection):
-    """One writer's connection. Close it, or use `with`, so that the last outcomes are sent."""
+    """One writer's connection. Closing it, or the program's end, sends the last outcomes."""
 
-    def _open(self, credentials: grpc.ChannelCredentials | None) -> None:
+    def _open(
+        self, credentials: grpc.ChannelCredentials | None, options: list[tuple[str, int]]
+    ) -> None:
         self._channel = (
-            grpc.secure_channel(self.address, credentials, connection.CHANNEL_OPTIONS)
+            grpc.secure_channel(self.address, credentials, options)
             if credentials
-            else grpc.insecure_channel(self.address, connection.CHANNEL_OPTIONS)
+            else grpc.insecure_channel(self.address, options)
         )
         self.stub = SuggestionServiceStub(self._channel)
         self._keyboards: set[Keyboard] = set()
@@ -32,6 +36,8 @@ class Client(Connection):
         self._sending = threading.Lock()
         self._sender = threading.Thread(target=self._send_often, daemon=True)
         self._sender.start()
+        self._fetching = threading.Lock()
+        atexit.register(self.close)
 
     def keyboard(
         self, on_bar: Callable[["Keyboard"], None] | None = None, **preferences: Any
@@ -41,20 +47,16 @@ class Client(Connection):
 
     def suggest(self, text: str, **fields: Any) -> api.SuggestResponse:
         """One bar for `text`. `fields` are those of SuggestRequest."""
-        try:
-            return self.stub.Suggest(self._request(text, fields), self.deadline, self.metadata)
-        except grpc.RpcError as error:
-            raise ClientError(self.address, error) from error
+        return self._call(self.stub.Suggest, self._request(text, fields), self.deadline)
 
     def report(self, outcomes: Sequence[api.Outcome]) -> Sequence[int]:
         """Send outcomes now, once, and return their statuses. Keyboards report by themselves."""
         request = api.ReportOutcomesRequest(outcomes=outcomes)
-        try:
-            return self.stub.ReportOutcomes(
-                request, connection.REPORT_SECONDS, self.metadata
-            ).statuses
-        except grpc.RpcError as error:
-            raise ClientError(self.address, error) from error
+        return self._call(self.stub.ReportOutcomes, request, connection.REPORT_SECONDS).statuses
+
+    def open_stream(self, requests: Iterator[api.SuggestRequest]) -> Any:
+        """A bare SuggestStream call, whose items are the responses."""
+        return self.stub.SuggestStream(requests, metadata=self._authorise())
 
     def flush(self, timeout: float = connection.REPORT_SECONDS) -> bool:
         """Send the whole outbox, retrying for `timeout` seconds. Return whether it is empty."""
@@ -64,6 +66,7 @@ class Client(Connection):
         return not self.outbox
 
     def close(self) -> None:
+        atexit.unregister(self.close)
         for keyboard in list(self._keyboards):
             keyboard.close()
         self._closed.set()
@@ -77,6 +80,25 @@ class Client(Connection):
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _call(self, method: Callable[..., Response], request: object, timeout: float) -> Response:
+        before = None
+        while True:
+            try:
+                return method(request, timeout, self._authorise())
+            except grpc.RpcError as cause:
+                if not self._merits_new_token(error := self._failure(cause), before):
+                    raise error from cause
+                before = error
+
+    def _authorise(self) -> tuple[tuple[str, str], ...]:
+        if self._fetch_token:
+            with self._fetching:
+                try:
+                    self.token = self.token or self._fetch_token()
+                except Exception as error:
+                    raise ClientError.of_callback("token", error) from error
+        return self.metadata
+
     def _send_often(self) -> None:
         while not self._closed.wait(connection.SEND_EVERY_SECONDS):
             self._send(LINGER_SECONDS)
@@ -89,21 +111,29 @@ class Client(Connection):
         return False
 
 
-class Keyboard(TextField):
+class Keyboard(ConnectedField):
     """A text field that keeps its own bar filled. No edit ever waits for the server."""
 
     def __init__(
         self, client: Client, preferences: Preferences, on_bar: Callable[["Keyboard"], None] | None
     ) -> None:
-        super().__init__(client.outbox, client.writer_id, preferences)
-        self.error: ClientError | None = None  # why the bar is empty, while the server is away
-        self._client, self._on_bar = client, on_bar
+        super().__init__(client, preferences, on_bar)
+        self._client = client
         self._changed = threading.Condition(self._lock)
         self._call: Any = None
         self._sent_at: float | None = None
         self._closed = False
         client._keyboards.add(self)
         threading.Thread(target=self._run, daemon=True).start()
+
+    @property
+    def error(self) -> ClientError | None:
+        return ClientError.of_silence(self._client.address) if self._is_stalled else super().error
+
+    @property
+    def _is_stalled(self) -> bool:
+        sent_at = self._sent_at
+        return sent_at is not None and time.monotonic() - sent_at > self._client.deadline
 
     def wait(self, timeout: float | None = None) -> bool:
         """Return whether the bar answers the text, waiting up to the client's deadline."""
@@ -120,8 +150,8 @@ class Keyboard(TextField):
             self._changed.notify_all()
 
     def _on_edit(self) -> None:
-        if self._sent_at and time.monotonic() - self._sent_at > self._client.deadline:
-            self._call.cancel()  # the stream has stalled
+        if self._is_stalled:
+            self._call.cancel()
         self._changed.notify_all()
 
     def _run(self) -> None:
@@ -130,22 +160,30 @@ class Keyboard(TextField):
             try:
                 self._converse(requests)
             except grpc.RpcError as error:
-                with self._changed:
-                    self._sent_at, edits = None, self._edits
-                    self.error = ClientError(self._client.address, error)
-                    if self.error.is_final:
-                        self._changed.wait_for(lambda: self._closed or self._edits != edits)  # noqa: B023
+                self._pause_after(self._client._failure(error))
+            except ClientError as error:
+                self._pause_after(error)
             finally:
                 requests.put(None)
             time.sleep(connection.retry_delay())
 
+    def _pause_after(self, error: ClientError) -> None:
+        with self._changed:
+            if self._is_stalled and error.code == grpc.StatusCode.CANCELLED:
+                error = ClientError.of_silence(self._client.address)
+            self._sent_at, edits = None, self._edits
+            if not self._note_failure(error):
+                self._changed.wait_for(lambda: self._closed or self._edits != edits)
+
     def _converse(self, requests: "queue.SimpleQueue[api.SuggestRequest | None]") -> None:
         """Keep one request in flight, always for the latest text."""
+        metadata = self._client._authorise()  # outside the lock: edits must not wait for a sign-in
         with self._changed:
             if self._closed:
                 return
-            stub, metadata = self._client.stub, self._client.metadata
-            self._call = stub.SuggestStream(iter(requests.get, None), metadata=metadata)
+            self._call = self._client.stub.SuggestStream(
+                iter(requests.get, None), metadata=metadata
+            )
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._closed or not self.is_current)
@@ -156,7 +194,7 @@ class Keyboard(TextField):
                 self._sent_at = None
                 if response is None or self._closed:
                     return
-                self.error, shown = None, self.show(response)
+                self._error, shown = None, self.show(response)
                 self._changed.notify_all()
-            if shown and self._on_bar:
-                self._on_bar(self)
+            if shown:
+                self._announce_bar()

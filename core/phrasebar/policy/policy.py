@@ -22,6 +22,9 @@ LOWEST, HIGHEST = np.array(list(BOUNDS.values())).T
 Finite = Annotated[float, Field(allow_inf_nan=False, strict=True)]
 
 
+RewardName = Literal["words", "keystrokes", "letters"]
+
+
 class Timing(BaseModel):
     """When to suggest, and how much. See timing.py."""
 
@@ -60,6 +63,8 @@ class Policy(BaseModel):
     format: Literal[1] = 1
     weights: Mapping[str, Finite]
     timing: Timing | None = None  # without it, every phrase is shown whole
+    # What it is trained and judged on. That changes no draw, so it is no part of the version.
+    reward: RewardName = "words"
 
     @field_validator("weights")
     @classmethod
@@ -85,14 +90,15 @@ class Policy(BaseModel):
             raise PolicyError(f"bad policy: {place}: {cause}") from error
 
     def to_dict(self) -> dict[str, Any]:
-        return self.model_dump(exclude_none=True)
+        """All that decides a draw."""
+        return self.model_dump(exclude_none=True, exclude={"reward"})
 
     def to_json(self) -> str:
-        return json.dumps(self.to_dict(), sort_keys=True)
+        return json.dumps(self.model_dump(exclude_none=True), sort_keys=True)
 
     @cached_property
     def version(self) -> str:
-        return hashlib.sha256(self.to_json().encode()).hexdigest()[:12]
+        return hashlib.sha256(json.dumps(self.to_dict(), sort_keys=True).encode()).hexdigest()[:12]
 
     @property
     def vector(self) -> Array:
@@ -104,7 +110,11 @@ class Policy(BaseModel):
         return self.model_validate(self.model_dump() | {"weights": weights})
 
     def with_timing(self, timing: Timing | None) -> Self:
-        return type(self)(weights=self.weights, timing=timing)
+        return type(self)(weights=self.weights, timing=timing, reward=self.reward)
+
+    def with_reward(self, reward: RewardName | None) -> Self:
+        """None keeps its own."""
+        return self.model_copy(update={"reward": reward or self.reward})
 
 
 REFERENCE = Policy(weights={"lm": 2.0})  # the paper's: temperature 0.5

@@ -21,7 +21,8 @@ PRESETS = {
             "pos:PUNCT": -40.0,
             "used": 6.0,
             "used_rare": 18.0,
-        }
+        },
+        reward="keystrokes",
     ),
 }
 

@@ -1,11 +1,11 @@
 """A request, reduced to the least that decides its draw. Tickets store exactly this."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from phrasebar.cache import Cache
 from phrasebar.compiled import Array
 from phrasebar.ngram.matching import Matcher, unaccented
 from phrasebar.ngram.model import Model
@@ -14,6 +14,7 @@ from phrasebar.ngram.vocabulary import END_ID, RESERVED, UNKNOWN_ID, script
 from phrasebar.policy import features
 from phrasebar.policy.features import EXCLUDED, MARK_BITS
 from phrasebar.policy.options import NEEDS_WORD, OFFERED, OPTION, RESTARTS, Limits, Space
+from phrasebar.policy.personal import PersonalWords
 from phrasebar.policy.shape import MAX_WORDS
 from phrasebar.text import tokens
 from phrasebar.text.blocklist import is_blocked
@@ -80,10 +81,10 @@ class Lexicon:
         self._scripts = vocabulary.scripts
         self._compounds = vocabulary.compounds
         self._rare = (vocabulary.log10_unigram < _LOG10_RARE).tolist()
-        self.fits = lru_cache(maxsize=1 << 15)(self._fits)
-        self._known = lru_cache(maxsize=1024)(self._known_words)
-        self._personal = lru_cache(maxsize=1024)(self._index_personal)
-        self._blocked = lru_cache(maxsize=1024)(self._pack_blocked)
+        self.fits = Cache(lambda key: self._fits(*key))
+        self._known = Cache(self._known_words, 16)
+        self._personal = Cache(lambda key: self._index_personal(*key), 64)
+        self._blocked = Cache(self._pack_blocked, 16)
 
         size = len(vocabulary)
         ranges = np.array([[len(RESERVED), size], [vocabulary.first_word, size]], np.int32)
@@ -113,9 +114,10 @@ class Lexicon:
         last = cursor.context[-1]
         if not prefix and last not in ids and last[0].isalpha() and self._is_foreign(last):
             return None
-        all_blocked, known_blocked = self._known(blocked)
+        all_blocked, known_blocked = self._known[blocked]
         passed = set(map(fold, passed_over))
-        private, by_letter = self._personal(personal, blocked)
+        own = self._personal[personal, blocked]
+        private = own.keys
         context = [
             word if word in ids and word not in private else UNKNOWN
             for word in cursor.context[-self.context_words :]
@@ -127,17 +129,13 @@ class Lexicon:
             query = Query(
                 context, "", False, cursor.punctuates, kept, known_blocked, storable_passed
             )
-            return Reading(query, (), True)
+            return Reading(query, (), not (personal and _gives_away(own, query)))
 
         match = self.matcher.match(prefix)
         offered, overlap = [], []
-        if by_letter:
-            plain = unaccented(prefix)
-            for plain_key, key, form in by_letter.get(plain[:1], ()):
-                if plain_key.startswith(plain):
-                    offered += [form] * (key not in passed)
-                    # If the model knows it too, it must leave the draw; and a ticket would name it.
-                    overlap += [key] * (key in ids)
+        for key, form in own.completing(prefix) if personal else ():
+            offered += [form] * (key not in passed)
+            overlap += [key] * (key in ids)  # if the model knows it too, it must leave the draw
         corrects = bool(match.corrections) and not (
             is_blocked(prefix, all_blocked) or is_blocked(prefix, self.vocabulary.blocklist)
         )
@@ -148,7 +146,7 @@ class Lexicon:
             False,
             kept,
             (*known_blocked, *overlap),
-            [word for word in storable_passed if self.fits(word, prefix)],
+            [word for word in storable_passed if self.fits[word, prefix]],
             [
                 word
                 for word in _used_words(cursor.earlier, prefix)
@@ -156,7 +154,8 @@ class Lexicon:
             ],
             min(len(offered), _MOST_PERSONAL),
         )
-        return Reading(query, offered[:_MOST_PERSONAL], match.completions > 0 and not overlap)
+        storable = match.completions > 0 and not (personal and _gives_away(own, query))
+        return Reading(query, offered[:_MOST_PERSONAL], storable)
 
     def limits(self, query: Query) -> Limits:
         ids = self._ids
@@ -180,7 +179,7 @@ class Lexicon:
             np.array(context, np.int64),
             ranges,
             np.array(marked, np.int64) if marked else _UNMARKED,
-            self._blocked(tuple(query.blocked)),
+            self._blocked[tuple(query.blocked)],
             min(query.personal, _MOST_PERSONAL),
         )
 
@@ -203,20 +202,14 @@ class Lexicon:
         words.update(compound for word in blocked for compound in self._compounds.get(word, ()))
         return np.array(sorted(words), np.int64) << MARK_BITS | EXCLUDED
 
-    def _index_personal(
-        self, personal: tuple[str, ...], blocked: tuple[str, ...]
-    ) -> tuple[frozenset[str], dict[str, list[tuple[str, str, str]]]]:
-        """The personal words' keys, and by first letter the (plain, key, form) of those allowed."""
-        forms = {
-            fold(form): form for form in map(tokens.spelling, map(str.strip, personal)) if form
-        }
-        blocks = (self._known(blocked)[0], self.vocabulary.blocklist)
-        by_letter: dict[str, list[tuple[str, str, str]]] = {}
-        for key, form in forms.items():
-            if not any(is_blocked(part, block) for part in key.split() for block in blocks):
-                plain = unaccented(key)
-                by_letter.setdefault(plain[:1], []).append((plain, key, form))
-        return frozenset(forms).difference(RESERVED), by_letter
+    def _index_personal(self, personal: tuple[str, ...], blocked: tuple[str, ...]) -> PersonalWords:
+        blocklists = (self._known[blocked][0], self.vocabulary.blocklist)
+        return PersonalWords.of(personal, blocklists, self._ids)
+
+
+def _gives_away(own: PersonalWords, query: Query) -> bool:
+    words = (*query.context, query.kept, *query.passed_over, *query.used)
+    return own.are_given_away(words, query.prefix)
 
 
 def _used_words(earlier: str, prefix: str) -> list[str]:

@@ -1,5 +1,8 @@
 """Reaching Redis: one server, a Cluster, or a primary found through Sentinel."""
 
+import math
+import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -18,6 +21,14 @@ TIMEOUT_SECONDS = 2.0
 # Part of the stored layout: fewer would strand events in the streams left out.
 _CLUSTER_SHARDS = 16
 _REPLICA_WAIT_MS = 1000
+_REPLICA_PROBE_MS = 100
+_REPLICA_MEMORY_SECONDS = 60  # Redis itself drops a replica that is silent for this long
+_PORTS = {"": 6379, "cluster": 6379, "sentinel": 26379}
+# The number of replicas that are online, or -1 for a user who may not run INFO.
+_COUNT_REPLICAS = """
+local info = redis.pcall('INFO', 'replication')
+local replicas = type(info) == 'string' and select(2, string.gsub(info, 'state=online', '')) or -1
+"""
 
 
 class Store:
@@ -36,12 +47,11 @@ class Store:
             plain = f"{scheme}://{login}{at}{hosts.partition(',')[0]}{path}?{parts.query}"
             options: dict[str, Any] = parse_url(plain)  # type: ignore[no-untyped-call]
             nodes = [urlsplit("//" + host) for host in hosts.split(",")]
-            self._nodes = [(node.hostname or "localhost", node.port or 6379) for node in nodes]
-            if self._kind not in ("", "cluster", "sentinel") or (
-                self._kind == "sentinel" and not master
-            ):
+            port = _PORTS[self._kind]
+            self._nodes = [(node.hostname or "localhost", node.port or port) for node in nodes]
+            if self._kind == "sentinel" and not master:
                 raise ValueError
-        except ValueError:
+        except (ValueError, KeyError):
             # The cause could quote the password.
             raise ConfigError(
                 "the Redis URL must look like redis://HOST:PORT, redis+cluster://HOST:PORT,... "
@@ -51,6 +61,7 @@ class Store:
         self.shards = _CLUSTER_SHARDS if self._kind == "cluster" else 1
         self._plain_url, self._master, self._url_options = plain, master, options
         self._client: Redis | RedisCluster | None = None
+        self._replica_seen = -math.inf
 
     @contextmanager
     def primary(self, key: str) -> Iterator[Redis]:
@@ -62,38 +73,47 @@ class Store:
             else:
                 yield client
         except (RedisError, RedisClusterException, OSError) as error:
-            if self._kind:
-                self._client = None  # the primary may have moved
+            self._client = None  # the primary may have moved, even behind the same address
             cause = " ".join(str(error).split())
             raise StoreError(f"cannot use Redis at {self.name}: {cause}") from error
 
     def write(self, script: str, key: str, arguments: list[Any]) -> Any:
         """Run a script on `key`. Where there are replicas, return only once one has the result."""
-        counted = f"local function write() {script} end return {{write(), {_HAS_REPLICA}}}"
+        counted = (
+            f"local function write() {script} end {_COUNT_REPLICAS} return {{write(), replicas}}"
+        )
         with self.primary(key) as redis:
             # WAIT covers only the writes of its own connection.
             connection = redis.connection_pool.get_connection()
             try:
                 connection.send_command("EVAL", counted, 1, key, *arguments)  # type: ignore[no-untyped-call]
-                result, replicated = connection.read_response()
-                if replicated:
-                    connection.send_command("WAIT", 1, _REPLICA_WAIT_MS)  # type: ignore[no-untyped-call]
-                    if not connection.read_response():
-                        raise RedisError("no replica confirmed the write in time")
+                result, replicas = connection.read_response()
+                if replicas:
+                    self._await_replica(connection, is_known=replicas > 0)
                 return result
             finally:
                 redis.connection_pool.release(connection)
 
+    def _await_replica(self, connection: Any, is_known: bool) -> None:
+        """Where INFO cannot say, there is taken to be a replica if one has answered lately."""
+        expected = is_known or time.monotonic() - self._replica_seen < _REPLICA_MEMORY_SECONDS
+        connection.send_command("WAIT", 1, _REPLICA_WAIT_MS if expected else _REPLICA_PROBE_MS)
+        if connection.read_response():
+            self._replica_seen = time.monotonic()
+        elif expected:
+            raise RedisError("no replica confirmed the write in time")
+
     def _connect(self) -> Redis | RedisCluster:
-        patience: dict[str, Any] = {
+        defaults: dict[str, Any] = {
+            "password": os.environ.get("PHRASEBAR_REDIS_PASSWORD"),  # needs no URL escaping
             "socket_timeout": TIMEOUT_SECONDS,
             "socket_connect_timeout": TIMEOUT_SECONDS,
             "retry": Retry(NoBackoff(), 0),
             "protocol": 2,
         }
         if not self._kind:
-            return Redis.from_url(self._plain_url, **patience)
-        options = patience | self._url_options
+            return Redis.from_url(self._plain_url, **defaults)
+        options = defaults | self._url_options
         for name in ("host", "port"):
             options.pop(name, None)
         if options.pop("connection_class", None):
@@ -102,9 +122,6 @@ class Store:
             seeds = [ClusterNode(*node) for node in self._nodes]  # type: ignore[no-untyped-call]
             return RedisCluster(startup_nodes=seeds, **options)
         password = options.pop("sentinel_password", None)
-        watchers = options | {"username": None, "password": password}
+        watchers = options | {"username": None, "password": password, "db": 0}
         sentinel = Sentinel(self._nodes, sentinel_kwargs=watchers, **options)
         return sentinel.master_for(self._master)  # type: ignore[no-any-return]
-
-
-_HAS_REPLICA = "string.find(redis.call('INFO', 'replication'), 'state=online', 1, true) or 0"

@@ -1,5 +1,6 @@
 """Which policies exist and which is live: one JSON document, replaced by compare-and-set."""
 
+import contextlib
 import hashlib
 import json
 import time
@@ -8,15 +9,19 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from phrasebar.errors import ConflictError, PolicyError
+from phrasebar.errors import ConflictError, PolicyError, StoreError
 from phrasebar.policy.policy import REFERENCE, Policy
 from phrasebar.store.connection import Store
 
 KEY = "phrasebar:registry"
+# A canary reaches into at least this share of the cohorts, or it could never be judged.
+LEAST_COHORT_SHARE = 1 / 8
+_RETRY_SECONDS = 600
 _SWAP = """
 if (redis.call('HGET', KEYS[1], 'digest') or '') ~= ARGV[1] then return 0 end
-redis.call('HSET', KEYS[1], 'digest', ARGV[2], 'document', ARGV[3]) return 1
+redis.call('HSET', KEYS[1], 'digest', ARGV[2], 'document', ARGV[3], 'unconfirmed', ARGV[4]) return 1
 """
+_CONFIRM = "redis.call('HDEL', KEYS[1], 'unconfirmed') return 1"
 
 
 class _Frozen(BaseModel):
@@ -27,6 +32,7 @@ class Record(_Frozen):
     version: str
     # Checked only when used, so that one bad policy leaves the others readable.
     policy: dict[str, Any]
+    reward: str = "words"
     parent: str | None = None
     published_at: float | None = None
     evidence: dict[str, Any] = {}
@@ -36,11 +42,22 @@ class Canary(_Frozen):
     version: str
     share: float = Field(gt=0, lt=1)
     since: float
+    salt: int = 0  # so that each canary makes its own choice of writers
+    looks: int = 0  # how often it has been tested,
+    bars_at_last_look: int = 0  # and on how much
 
-    def includes(self, writer: str) -> bool:
-        """A fixed random choice of writers, made anew for each canary."""
-        digest = hashlib.blake2b(f"{self.since} {writer}".encode(), digest_size=4).digest()
-        return bool(writer) and int.from_bytes(digest) < self.share * 2**32
+    def includes(self, cohort: str, writer_hash: str) -> bool:
+        """Whole cohorts; or, for a small share, some of the writers in each of enough cohorts."""
+        reach = max(self.share, LEAST_COHORT_SHARE)
+        return (
+            bool(writer_hash)
+            and self._uniform(cohort) < reach
+            and (reach == self.share or self._uniform(writer_hash) < self.share / reach)
+        )
+
+    def _uniform(self, name: str) -> float:
+        digest = hashlib.blake2b(f"{self.version} {self.salt} {name}".encode(), digest_size=4)
+        return int.from_bytes(digest.digest()) / 2**32
 
 
 class Registry(_Frozen):
@@ -49,13 +66,31 @@ class Registry(_Frozen):
     canary: Canary | None = None
     paused: bool = False  # the trainer may not publish
     records: tuple[Record, ...] = (Record(version=REFERENCE.version, policy=REFERENCE.to_dict()),)
+    history: tuple[str, ...] = ()  # the versions that rollbacks return to, last first out
+    # Times, which rise with each change whatever the clocks do. Tickets carry `rollout_ms`.
+    live_ms: int = 0  # when the live policy was chosen; 0 if nobody has chosen one
+    rollout_ms: int = 0  # when it or the canary last changed
+    withdrawals_ms: tuple[int, ...] = ()  # when a policy was taken back for being worse
 
     @classmethod
     def parse(cls, document: bytes) -> Self:
         try:
-            return cls.model_validate_json(document)
+            stored = cls.model_validate_json(document)
         except ValidationError as error:
             raise PolicyError("the policy registry is damaged, or from a later release") from error
+        return stored if "history" in stored.model_fields_set else stored._with_implied_history()
+
+    def _with_implied_history(self) -> Self:
+        """A stored registry may lack the history and the times. Its records imply them."""
+        history: list[str] = []
+        wanted, changed = self.live, 0.0
+        for record in reversed(self.records):
+            changed = changed or record.published_at or 0
+            if record.version == wanted and record.parent:
+                history.insert(0, wanted := record.parent)
+        when = int(1000 * (self.canary.since if self.canary else changed))
+        times = {"live_ms": when, "rollout_ms": when, "withdrawals_ms": (when,) * self.paused}
+        return self._with(history=tuple(history), **times)
 
     def record(self, version: str) -> Record:
         """The latest record of the one version that begins so."""
@@ -66,7 +101,7 @@ class Registry(_Frozen):
 
     def policy(self, version: str) -> Policy:
         record = self.record(version)
-        policy = Policy.parse(json.dumps(record.policy))
+        policy = Policy.parse(json.dumps(record.policy | {"reward": record.reward}))
         if policy.version != record.version:
             raise PolicyError(f"policy {record.version} was changed after it was published")
         return policy
@@ -74,40 +109,88 @@ class Registry(_Frozen):
     def publishing(
         self, policy: Policy, evidence: dict[str, Any], canary_share: float | None = None
     ) -> Self:
-        if policy.version == self.live:
-            return self._with(canary=None)
+        is_live, now = policy.version == self.live, self._now_ms()
+        live = self.record(self.live)
         record = Record(
             version=policy.version,
             policy=policy.to_dict(),
-            parent=self.live,
+            reward=policy.reward,
+            parent=live.parent if is_live else live.version,
             published_at=time.time(),
             evidence=evidence,
         )
-        added = self._with(records=(*self.records, record), canary=None)
-        if canary_share:
-            canary = Canary(version=policy.version, share=canary_share, since=time.time())
-            return added._with(canary=canary)
-        return added._with(live=policy.version)
+        is_new = not is_live or policy.reward != live.reward
+        added = self._with(records=(*self.records, record)) if is_new else self
+        if is_live or not canary_share:
+            return added._switching(policy.version)
+        canary = Canary(
+            version=policy.version, share=canary_share, since=now / 1000, salt=len(self.records)
+        )
+        return added._with(canary=canary, rollout_ms=now)
 
-    def ending_canary(self, promote: bool) -> Self:
-        if not self.canary:
-            raise PolicyError("no canary is running")
-        return self._with(live=self.canary.version if promote else self.live, canary=None)
+    def promoting(self) -> Self:
+        return self._switching(self._running_canary().version)
+
+    def ending_canary(self, as_worse: bool) -> Self:
+        self._running_canary()
+        ended = self._with(canary=None, rollout_ms=self._now_ms())
+        return ended._noting_withdrawal() if as_worse else ended
+
+    def counting_look(self, bars: int) -> Self:
+        canary = self._running_canary()
+        looked = {"looks": canary.looks + 1, "bars_at_last_look": bars}
+        return self._with(canary=canary.model_copy(update=looked))
 
     def rolling_back(self, version: str | None = None) -> Self:
         """Return to `version`, or undo the last step. Pauses, so the trainer cannot redo it."""
-        target = version or (self.live if self.canary else self.record(self.live).parent)
-        if target is None:
+        if self.canary and not version:
+            return self.ending_canary(as_worse=True)._with(paused=True)
+        if not (version or self.history):
             raise PolicyError("nothing to roll back to: the live policy is the first")
-        return self._with(live=self.policy(target).version, canary=None, paused=True)
+        target = self.policy(version or self.history[-1]).version
+        back = self._switching(target)._noting_withdrawal()._with(paused=True)
+        earlier = [index for index, passed in enumerate(self.history) if passed == target]
+        if earlier and target != self.live:
+            return back._with(history=self.history[: earlier[-1]])
+        return back
 
-    def remembering(self, earlier: "Registry") -> Self:
-        """Take back the records that a wipe lost."""
-        newer = [record for record in self.records if record not in earlier.records]
-        return self._with(records=(*earlier.records, *newer))
+    def remembering(self, saved: Self) -> Self:
+        """Take back what a wipe lost. Of the two choices of live policy, the later stands."""
+        newer = [record for record in self.records if record not in saved.records]
+        merged = saved._with(
+            records=(*saved.records, *newer),
+            paused=saved.paused or self.paused,
+            rollout_ms=max(saved.rollout_ms, self.rollout_ms),
+        )
+        if self.live_ms > saved.live_ms:
+            merged = merged._switching(self.live)
+        if (
+            self.canary
+            and self.rollout_ms > saved.rollout_ms
+            and self.canary.version != merged.live
+        ):
+            since = merged._now_ms()  # the policy beside it may be another now
+            canary = self.canary.model_copy(update={"since": since / 1000})
+            merged = merged._with(canary=canary, rollout_ms=since)
+        return merged
 
     def resuming(self) -> Self:
         return self._with(paused=False)
+
+    def _switching(self, version: str) -> Self:
+        history, now = self.history + (self.live,) * (version != self.live), self._now_ms()
+        return self._with(live=version, canary=None, history=history, live_ms=now, rollout_ms=now)
+
+    def _noting_withdrawal(self) -> Self:
+        return self._with(withdrawals_ms=(*self.withdrawals_ms, self.rollout_ms))
+
+    def _running_canary(self) -> Canary:
+        if not self.canary:
+            raise PolicyError("no canary is running")
+        return self.canary
+
+    def _now_ms(self) -> int:
+        return max(int(1000 * time.time()), self.rollout_ms + 1)
 
     def _with(self, **changes: object) -> Self:
         return self.model_copy(update=changes)
@@ -123,28 +206,43 @@ def read_registry(store: Store) -> Registry:
     return _read(store)[1]
 
 
-def update_registry(store: Store, change: Callable[[Registry], Registry]) -> Registry:
-    """Apply `change` atomically. It is called again if another writer gets in between."""
+def update_registry(
+    store: Store, change: Callable[[Registry], Registry], command: str = ""
+) -> Registry:
+    """Apply `change` atomically. It is called again if another writer gets in between.
+
+    A write can take effect and still fail, on a stalled replica or a lost reply. So a named
+    `command` stays on record until it has succeeded, and its retry changes nothing further.
+    """
     for _ in range(10):
-        digest, current = _read(store)
-        changed = change(current)
-        if _swap(store, digest, changed):
+        digest, current, unconfirmed = _read(store)
+        is_retry = bool(command) and unconfirmed == command
+        changed = current if is_retry else change(current)
+        if changed == current and not is_retry:
+            return current
+        if _swap(store, digest, changed, command):
+            if command:
+                with contextlib.suppress(StoreError):  # the change itself is safe
+                    store.write(_CONFIRM, KEY, [])
             return changed
     raise ConflictError("the policy registry keeps changing: try again")
 
 
 def restore_registry(store: Store, registry: Registry) -> bool:
     """Write a saved registry, unless Redis holds one."""
-    return _swap(store, b"", registry)
+    return _swap(store, b"", registry, "")
 
 
-def _read(store: Store) -> tuple[bytes, Registry]:
+def _read(store: Store) -> tuple[bytes, Registry, str]:
     with store.primary(KEY) as redis:
-        fields: Any = redis.hmget(KEY, ["digest", "document"])
-    digest, document = fields
-    return digest or b"", Registry.parse(document) if document else Registry()
+        fields: Any = redis.hmget(KEY, ["digest", "document", "unconfirmed"])
+    digest, document, unconfirmed = fields
+    when, _, command = (unconfirmed or b"0").decode().partition(" ")
+    is_recent = time.time() - float(when) < _RETRY_SECONDS
+    return digest or b"", Registry.parse(document) if document else Registry(), command * is_recent
 
 
-def _swap(store: Store, expected: bytes, registry: Registry) -> bool:
+def _swap(store: Store, expected: bytes, registry: Registry, command: str) -> bool:
     document = registry.model_dump_json().encode()
-    return bool(store.write(_SWAP, KEY, [expected, hashlib.sha256(document).hexdigest(), document]))
+    digest = hashlib.sha256(document).hexdigest()
+    return bool(store.write(_SWAP, KEY, [expected, digest, document, f"{time.time()} {command}"]))

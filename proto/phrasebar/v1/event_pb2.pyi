@@ -29,7 +29,9 @@ class Ticket(_message.Message):
 
     ID_FIELD_NUMBER: _builtins.int
     ISSUED_MS_FIELD_NUMBER: _builtins.int
-    WRITER_FIELD_NUMBER: _builtins.int
+    COHORT_FIELD_NUMBER: _builtins.int
+    ERASURE_TAG_FIELD_NUMBER: _builtins.int
+    ROLLOUT_MS_FIELD_NUMBER: _builtins.int
     POLICY_VERSION_FIELD_NUMBER: _builtins.int
     MODEL_VERSION_FIELD_NUMBER: _builtins.int
     CONTEXT_FIELD_NUMBER: _builtins.int
@@ -51,8 +53,15 @@ class Ticket(_message.Message):
     AFTER_ACCEPTING_FIELD_NUMBER: _builtins.int
     id: _builtins.bytes
     issued_ms: _builtins.int
-    writer: _builtins.str
-    """Keyed hash of writer_id; empty without one."""
+    """The archive keeps only its day."""
+    cohort: _builtins.str
+    """One of 256 groups of writers; empty without a writer id. In a ticket with no erasure tag,
+    the writer's keyed hash.
+    """
+    erasure_tag: _builtins.str
+    """The key's fingerprint, then a hash of `id` that only the key and the writer id reproduce."""
+    rollout_ms: _builtins.int
+    """When the live policy or the canary last changed, as the server knew it."""
     policy_version: _builtins.str
     model_version: _builtins.str
     context: _builtins.str
@@ -89,7 +98,9 @@ class Ticket(_message.Message):
         *,
         id: _builtins.bytes = ...,
         issued_ms: _builtins.int = ...,
-        writer: _builtins.str = ...,
+        cohort: _builtins.str = ...,
+        erasure_tag: _builtins.str = ...,
+        rollout_ms: _builtins.int = ...,
         policy_version: _builtins.str = ...,
         model_version: _builtins.str = ...,
         context: _builtins.str = ...,
@@ -112,7 +123,7 @@ class Ticket(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_explored_phrase", b"_explored_phrase", "_kept_slot", b"_kept_slot", "_timing_probability", b"_timing_probability", "explored_phrase", b"explored_phrase", "kept_slot", b"kept_slot", "timing_probability", b"timing_probability"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_explored_phrase", b"_explored_phrase", "_kept_slot", b"_kept_slot", "_timing_probability", b"_timing_probability", "after_accepting", b"after_accepting", "blocked", b"blocked", "context", b"context", "corrects", b"corrects", "explored_phrase", b"explored_phrase", "id", b"id", "issued_ms", b"issued_ms", "kept", b"kept", "kept_slot", b"kept_slot", "log_propensities", b"log_propensities", "model_version", b"model_version", "passed_over", b"passed_over", "personal", b"personal", "phrases", b"phrases", "policy_version", b"policy_version", "prefix", b"prefix", "punctuates", b"punctuates", "shown", b"shown", "timing_exploration", b"timing_exploration", "timing_probability", b"timing_probability", "used", b"used", "writer", b"writer"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_explored_phrase", b"_explored_phrase", "_kept_slot", b"_kept_slot", "_timing_probability", b"_timing_probability", "after_accepting", b"after_accepting", "blocked", b"blocked", "cohort", b"cohort", "context", b"context", "corrects", b"corrects", "erasure_tag", b"erasure_tag", "explored_phrase", b"explored_phrase", "id", b"id", "issued_ms", b"issued_ms", "kept", b"kept", "kept_slot", b"kept_slot", "log_propensities", b"log_propensities", "model_version", b"model_version", "passed_over", b"passed_over", "personal", b"personal", "phrases", b"phrases", "policy_version", b"policy_version", "prefix", b"prefix", "punctuates", b"punctuates", "rollout_ms", b"rollout_ms", "shown", b"shown", "timing_exploration", b"timing_exploration", "timing_probability", b"timing_probability", "used", b"used"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__explored_phrase: _TypeAlias = _typing.Literal["explored_phrase"]  # noqa: Y015
     _WhichOneofArgType__explored_phrase: _TypeAlias = _typing.Literal["_explored_phrase", b"_explored_phrase"]  # noqa: Y015
@@ -142,7 +153,7 @@ class Event(_message.Message):
     REVISION_FIELD_NUMBER: _builtins.int
     EPISODE_FIELD_NUMBER: _builtins.int
     format: _builtins.int
-    """Format version: 1."""
+    """Format version: 2. Tickets in version 1 have no erasure tag and no rollout time."""
     phrase: _builtins.int
     """Index into ticket.phrases."""
     words_accepted: _builtins.int

@@ -89,7 +89,9 @@ class SuggestRequest(_message.Message):
     max_words: _builtins.int
     """Words in a phrase, at most 12. 0 means 6."""
     writer_id: _builtins.str
-    """A pseudonym that stays the same for one writer. Only its keyed hash is stored."""
+    """A pseudonym that stays the same for one writer. It is never stored. A writer token's subject
+    takes its place.
+    """
     request_id: _builtins.str
     """Echoed in the response."""
     privacy: Global___Privacy.ValueType
@@ -168,7 +170,7 @@ class SuggestResponse(_message.Message):
     SHED_FIELD_NUMBER: _builtins.int
     ticket: _builtins.bytes
     """Opaque. Report it once this response has been put on screen, even if it has no suggestions.
-    Empty where nothing is to be reported.
+    Empty where nothing is to be reported, as for all but a small sample of words.
     """
     policy_version: _builtins.str
     request_id: _builtins.str

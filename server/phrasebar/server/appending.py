@@ -1,6 +1,8 @@
 """Group commit: events that arrive close together share one trip to Redis, and one fsync."""
 
 import asyncio
+import logging
+import random
 from concurrent.futures import ThreadPoolExecutor
 
 from phrasebar.errors import StoreError
@@ -11,6 +13,8 @@ _GATHER_SECONDS = 0.02  # nobody is watching an outcome, so it can wait for comp
 _THREADS = 8
 _MOST_WAITING = 50_000  # events; beyond this Redis is stalled, and waiting would only use memory
 
+log = logging.getLogger(__name__)
+
 
 class Appender:
     def __init__(self, store: Store) -> None:
@@ -19,6 +23,7 @@ class Appender:
         self._gathered: list[bytes] = []
         self._written: asyncio.Task[None] | None = None
         self._waiting = 0
+        self._refused = False
 
     async def append(self, batch: list[bytes]) -> None:
         """Return once Redis has the events, or raise StoreError."""
@@ -32,8 +37,15 @@ class Appender:
     async def _write_soon(self) -> None:
         await asyncio.sleep(_GATHER_SECONDS)
         group, self._gathered, self._written = self._gathered, [], None
+        random.shuffle(group)  # a keyboard reports its bars in the order that it showed them
         try:
             loop = asyncio.get_running_loop()
             await loop.run_in_executor(self._threads, events.append, self._store, group)
+            self._refused = False
+        except StoreError as error:
+            if not self._refused:
+                log.warning("Redis is refusing outcomes", extra={"cause": str(error)})
+            self._refused = True
+            raise
         finally:
             self._waiting -= len(group)

@@ -17,14 +17,16 @@ class Config:
     workers: int = 1
     key_file: Path | None = None
     token_file: Path | None = None
+    writer_key_file: Path | None = None
     tls_cert: Path | None = None
     tls_key: Path | None = None
     client_ca: Path | None = None
     insecure: bool = False
-    log_share: float = 1.0
+    log_share: float = 0.05
     ticket_hours: float = 24.0
     writer_rate: float = 100.0
     max_streams: int = 10_000
+    seed: int | None = None
 
     def __post_init__(self) -> None:
         for address in filter(None, (self.metrics, self.health)):
@@ -35,10 +37,11 @@ class Config:
             raise ConfigError("--client-ca needs --tls-cert and --tls-key")
         if is_loopback(split_address(self.listen)[0]):
             return
-        if not (self.insecure or (self.tls_cert and (self.token_file or self.client_ca))):
+        authenticates = self.writer_key_file or self.token_file or self.client_ca
+        if not (self.insecure or (self.tls_cert and authenticates)):
             raise ConfigError(
-                f"{self.listen} is public: give --tls-cert with --token-file or --client-ca, "
-                "or pass --insecure if something in front provides them"
+                f"{self.listen} is public: give --tls-cert with --writer-key-file, --token-file "
+                "or --client-ca, or pass --insecure if something in front provides them"
             )
         if not self.key_file:
             raise ConfigError(f"{self.listen} is public: give a --key-file that all replicas share")

@@ -1,6 +1,7 @@
 """What one request may hold, and how much work the server takes on."""
 
 import asyncio
+import math
 import time
 
 from phrasebar.policy.shape import MAX_SLOTS, MAX_WORDS
@@ -15,6 +16,7 @@ MAX_BLOCKED = 128
 MAX_PERSONAL = 1000
 MAX_PASSED_OVER = 128
 MAX_OUTCOMES = 1000
+MAX_STREAMS_PER_DEVICE = 32
 BURST_SECONDS = 60  # a writer may run this far ahead of the rate
 
 _MOST_WRITERS = 50_000
@@ -25,6 +27,10 @@ _SHED_SECONDS = 0.1
 
 class InvalidRequestError(Exception):
     """The message names the field, and never quotes it."""
+
+
+class ShedError(Exception):
+    """The server is overloaded, or the caller is over a limit. It may try again."""
 
 
 def check_request(request: SuggestRequest) -> None:
@@ -61,17 +67,17 @@ class RateLimit:
     """Requests a second for each writer, by the generic cell rate algorithm."""
 
     def __init__(self, rate: float) -> None:
-        self._interval = 1 / rate if rate else 0.0
+        self._usual_rate = rate or math.inf
         self._due: dict[str, float] = {}
 
-    def admits(self, writer_id: str, now: float) -> bool:
+    def admits(self, writer_id: str, now: float, rate: float | None, cost: int = 1) -> bool:
         due = max(self._due.get(writer_id, now), now)
         if due > now + BURST_SECONDS:
             return False
         if writer_id:
             if len(self._due) >= _MOST_WRITERS:
                 self._due.clear()
-            self._due[writer_id] = due + self._interval
+            self._due[writer_id] = due + cost / (rate or self._usual_rate)
         return True
 
 

@@ -86,7 +86,7 @@ class Metrics:
         self._job_decision = gauge("job_decision", "What its last run did", "task", "decision")
         self._job_figure = gauge("job_figure", "Figures from its last run", "task", "figure")
         self._per_version = {
-            name: counter(name, description, "version")
+            name: counter(name, f"{description}, in the logged sample", "version")
             for name, description in _PER_VERSION.items()
         }
         self._versions: dict[str, dict[str, Counter]] = {}

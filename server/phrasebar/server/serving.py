@@ -72,10 +72,10 @@ class _Pool(contextlib.AbstractContextManager["_Pool"]):
         self._processes = []
         self._scraping = threading.Lock()
         self._stopping = False
-        for _ in range(size):
+        for number in range(size):
             ours, theirs = fork.Pipe()
             self._pipes.append(ours)
-            self._processes.append(fork.Process(target=self._work, args=(worker, theirs)))
+            self._processes.append(fork.Process(target=self._work, args=(worker, number, theirs)))
             self._processes[-1].start()
             theirs.close()
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -84,7 +84,7 @@ class _Pool(contextlib.AbstractContextManager["_Pool"]):
             with contextlib.suppress(EOFError):  # `wait` reports a worker that died
                 pipe.recv_bytes()
 
-    def _work(self, worker: Worker, pipe: Connection) -> None:
+    def _work(self, worker: Worker, number: int, pipe: Connection) -> None:
         for inherited in self._pipes:
             inherited.close()
 
@@ -95,7 +95,7 @@ class _Pool(contextlib.AbstractContextManager["_Pool"]):
                     pipe.send_bytes(prometheus_client.generate_latest(worker.metrics.registry))
             os.kill(os.getpid(), signal.SIGTERM)  # the parent is gone
 
-        worker.run(threading.Thread(target=answer_scrapes, daemon=True).start)
+        worker.run(threading.Thread(target=answer_scrapes, daemon=True).start, number)
 
     def collect(self) -> Iterable[Metric]:
         """Every worker's metrics, told apart by a `worker` label."""

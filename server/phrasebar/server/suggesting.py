@@ -1,19 +1,20 @@
 """From a request to a response with its ticket. Nothing here waits on anything."""
 
-import random
+import os
 import time
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 
+from phrasebar.cache import Cache
 from phrasebar.ngram.vocabulary import UNKNOWN_ID
-from phrasebar.policy.query import Lexicon, Query
+from phrasebar.policy.query import Lexicon
 from phrasebar.policy.sampler import Bar
 from phrasebar.server import limits
 from phrasebar.server.keys import Keyring
 from phrasebar.server.metrics import Metrics
 from phrasebar.server.swapping import Snapshot
+from phrasebar.store import pseudonyms
 from phrasebar.text.cursor import Cursor, read_cursor
 from phrasebar.text.rendering import render
 from phrasebar.v1.event_pb2 import Ticket
@@ -26,16 +27,18 @@ class Suggester:
     ) -> None:
         self._lexicon, self._keyring, self._metrics = lexicon, keyring, metrics
         self._log_share = log_share
-        self._hash_writer = lru_cache(maxsize=1 << 14)(keyring.hash_writer)
-        self.reseed()
+        self._writers = Cache(self._pseudonyms)
+        self.reseed(None)
 
-    def reseed(self) -> None:
+    def reseed(self, seed: Sequence[int] | None) -> None:
         """Forked workers must not share a sequence of draws."""
-        self._random = np.random.default_rng()
+        self._random = np.random.default_rng(seed)
 
-    def suggest(self, request: SuggestRequest, snapshot: Snapshot) -> SuggestResponse:
-        writer = self._hash_writer(request.writer_id)
-        sampler = snapshot.sampler_for(writer)
+    def suggest(
+        self, request: SuggestRequest, writer_id: str, snapshot: Snapshot
+    ) -> SuggestResponse:
+        cohort, writer_hash = self._writers[writer_id]
+        sampler = snapshot.sampler_for(cohort, writer_hash)
         response = SuggestResponse(policy_version=sampler.version, request_id=request.request_id)
         if request.privacy == PRIVACY_SECRET:
             return response
@@ -54,15 +57,36 @@ class Suggester:
             return response
         query, personal_words, storable = reading
         # Settled before the draw, so that being logged says nothing about what was drawn.
-        logged = storable and not request.privacy and random.random() < self._log_share
+        now = time.time()
+        lot = self._keyring.word_lottery(writer_hash, int(now // 86400), cursor.earlier)
+        logged = storable and not request.privacy and lot < self._log_share
 
         bar = sampler.draw(
             query, len(slots), request.max_words or limits.DEFAULT_WORDS, self._random, finished
         )
         self._fill(response, bar, slots, cursor, personal_words)
         if logged and bar.phrases:
-            response.ticket = self._ticket(query, bar, writer, sampler.version, kept_slot)
+            ticket_id = os.urandom(12)
+            ticket = Ticket(
+                id=ticket_id,
+                issued_ms=int(now * 1000),
+                cohort=cohort,
+                erasure_tag=pseudonyms.erasure_tag(
+                    self._keyring.fingerprints[0], writer_hash, ticket_id
+                ),
+                rollout_ms=snapshot.rollout_ms,
+                policy_version=sampler.version,
+                model_version=self._lexicon.model.version,
+                kept_slot=kept_slot,
+                **bar.to_fields(self._lexicon, query),
+            )
+            self._metrics.count(sampler.version, "tickets")
+            response.ticket = self._keyring.sign(ticket.SerializeToString())
         return response
+
+    def _pseudonyms(self, writer_id: str) -> tuple[str, str]:
+        writer_hash = self._keyring.hash_writer(writer_id)
+        return pseudonyms.cohort_of(writer_hash), writer_hash
 
     def _fill(
         self,
@@ -75,7 +99,9 @@ class Suggester:
         vocabulary = self._lexicon.vocabulary
         form_of = vocabulary.forms.__getitem__
         # Personal words weigh the same, so which one a draw stands for is a uniform choice.
-        personal = random.sample(personal_words, len(personal_words)) if personal_words else []
+        personal = list(personal_words)
+        if personal:
+            self._random.shuffle(personal)
         for slot, phrase, log_propensities, shown in zip(
             slots, bar.phrases, bar.log_propensities, bar.shown, strict=False
         ):
@@ -94,18 +120,3 @@ class Suggester:
                 insertions=insertions,
                 slot=slot,
             )
-
-    def _ticket(
-        self, query: Query, bar: Bar, writer: str, version: str, kept_slot: int | None
-    ) -> bytes:
-        ticket = Ticket(
-            id=random.randbytes(12),
-            issued_ms=int(time.time() * 1000),
-            writer=writer,
-            policy_version=version,
-            model_version=self._lexicon.model.version,
-            kept_slot=kept_slot,
-            **bar.to_fields(self._lexicon, query),
-        )
-        self._metrics.count(version, "tickets")
-        return self._keyring.sign(ticket.SerializeToString())

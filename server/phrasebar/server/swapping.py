@@ -23,9 +23,11 @@ log = logging.getLogger(__name__)
 class Snapshot(NamedTuple):
     live: Sampler
     trial: tuple[registry.Canary, Sampler] | None = None
+    rollout_ms: int = 0
 
-    def sampler_for(self, writer: str) -> Sampler:
-        return self.trial[1] if self.trial and self.trial[0].includes(writer) else self.live
+    def sampler_for(self, cohort: str, writer_hash: str) -> Sampler:
+        in_canary = self.trial and self.trial[0].includes(cohort, writer_hash)
+        return self.trial[1] if self.trial and in_canary else self.live
 
 
 class Policies:
@@ -69,7 +71,7 @@ class Policies:
             self._metrics.refused.set(1)
             return
         self._metrics.refused.set(0)
-        if snapshot != self.snapshot:
+        if (snapshot.live, snapshot.rollout_ms) != (self.snapshot.live, self.snapshot.rollout_ms):
             self._install(snapshot)
             self._metrics.swaps.inc()
             log.info("swapped policies", extra={"live": snapshot.live.version})
@@ -77,13 +79,14 @@ class Policies:
     def _prepare(self) -> Snapshot:
         state = registry.read_registry(self._store)
         self._metrics.paused.set(state.paused)
-        live, canary = self._sampler(state.policy(state.live)), state.canary
-        return Snapshot(
-            live, (canary, self._sampler(state.policy(canary.version))) if canary else None
-        )
+        # A registry in which nobody has chosen a live policy may have been begun after a wipe.
+        live = self._sampler(state.policy(state.live)) if state.live_ms else self.snapshot.live
+        canary = state.canary
+        trial = (canary, self._sampler(state.policy(canary.version))) if canary else None
+        return Snapshot(live, trial, state.rollout_ms)
 
     def _sampler(self, policy: Policy) -> Sampler:
-        live, trial = self.snapshot
+        live, trial, _ = self.snapshot
         for sampler in (live, trial[1] if trial else live):
             if sampler.version == policy.version:
                 return sampler

@@ -17,7 +17,7 @@ from phrasebar.errors import ConfigError
 from phrasebar.policy.query import Lexicon, Query
 from phrasebar.server import limits
 from phrasebar.server.config import Config
-from phrasebar.server.keys import Keyring, read_secrets
+from phrasebar.server.keys import Keyring, make_local_key_file, read_secrets
 from phrasebar.server.metrics import Metrics
 from phrasebar.server.reporting import Reporter
 from phrasebar.server.service import Service
@@ -40,19 +40,19 @@ class Worker:
         self._store = store = Store(config.redis)
         self.metrics = metrics = Metrics()
         metrics.model.labels(lexicon.model.version).set(1)
-        keyring = Keyring.load(config.key_file)
-        tokens = read_secrets(config.token_file) if config.token_file else []
+        keyring = Keyring(read_secrets(config.key_file or make_local_key_file()))
         self._tls = _read_tls(config)
         self._policies = Policies(lexicon, store, metrics)
         # Compile now, and not in a request.
         self._policies.snapshot.live.draw(Query(["."]), 1, 1, np.random.default_rng())
         self._suggester = suggester = Suggester(lexicon, keyring, metrics, config.log_share)
         reporter = Reporter(store, keyring, metrics, config.ticket_hours)
-        self._service = Service(config, self._policies, suggester, reporter, metrics, tokens)
+        self._service = Service(config, self._policies, suggester, reporter, metrics)
 
-    def run(self, on_ready: Callable[[], None]) -> None:
+    def run(self, on_ready: Callable[[], None], number: int = 0) -> None:
         """Serve until SIGTERM or SIGINT."""
-        self._suggester.reseed()
+        seed = self._config.seed
+        self._suggester.reseed(None if seed is None else (seed, number))
         gc.freeze()  # or each full collection would walk the vocabulary, stalling requests
         gc.set_threshold(20_000)
         uvloop.run(self._serve(on_ready))
@@ -93,7 +93,12 @@ class Worker:
             # gRPC cancels calls that wait longer than this to start, or behind 1,000 others.
             ("grpc.server_max_unrequested_time_in_server", 1),
             # Phones vanish without closing their streams.
-            ("grpc.keepalive_time_ms", 120_000),
+            ("grpc.keepalive_time_ms", 60_000),
+            ("grpc.keepalive_timeout_ms", 20_000),
+            ("grpc.http2.max_pings_without_data", 0),
+            # Clients ping too, which by default gRPC punishes.
+            ("grpc.keepalive_permit_without_calls", 1),
+            ("grpc.http2.min_ping_interval_without_data_ms", 5000),
         ]
         main = grpc.aio.server(options=options)
         suggestion_pb2_grpc.add_SuggestionServiceServicer_to_server(self._service, main)  # type: ignore[arg-type]
