@@ -3,18 +3,25 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # Benchmarks read reviews/, human/ and the rest from here: see docs/performance.md.
 DATA ?= ../shared/data
-CODE := $(shell find core trainer -name '*.py')
 
-.PHONY: demo keyboard test check format proto constraints bench
+.PHONY: demo keyboard test test-lowest check format proto constraints bench
 
-demo: $(VENV)/.demo $(VENV)/.kernels
+demo: $(VENV)/.demo
 	$(BIN)/phrasebar demo
 
-keyboard: $(VENV)/.demo $(VENV)/.kernels
+keyboard: $(VENV)/.demo
 	$(BIN)/phrasebar demo --keyboard
 
-test: check $(VENV)/.browser $(VENV)/.kernels
+test: check $(VENV)/.browser
 	$(BIN)/pytest
+
+# The tests that lean hardest on dependencies, with the oldest ones that pyproject.toml allows.
+test-lowest: $(VENV)/.dev
+	$(PYTHON) -m venv --clear build/lowest
+	$(BIN)/uv pip install --quiet --python build/lowest --resolution lowest-direct -e .
+	$(BIN)/uv pip install --quiet --python build/lowest pytest hypothesis psutil playwright
+	build/lowest/bin/python -m pytest tests/cli/test_commands.py tests/stored tests/store \
+		tests/server/test_writer_tokens.py tests/trainer/test_archive.py tests/trainer/test_erasure.py
 
 check: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -26,7 +33,7 @@ format: $(VENV)/.dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-bench: $(VENV)/.dev $(VENV)/.kernels
+bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.speed $(DATA)
 
 proto: $(VENV)/.dev
@@ -36,7 +43,6 @@ proto: $(VENV)/.dev
 		--grpc_python_out=proto --mypy_grpc_out=quiet:proto proto/phrasebar/v1/suggestion.proto
 
 constraints: $(VENV)/.dev
-	$(BIN)/pip install --quiet uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras \
 		--no-header --no-annotate pyproject.toml -o constraints.txt
 
@@ -50,9 +56,4 @@ $(VENV)/.demo $(VENV)/.dev: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/
 # The browser tests are skipped, with a reason, if there is no Chromium and none can be fetched.
 $(VENV)/.browser: | $(VENV)/.dev
 	command -v chromium || command -v google-chrome || $(BIN)/playwright install chromium || true
-	touch $@
-
-# numba does not notice when a kernel that another file calls has changed.
-$(VENV)/.kernels: $(CODE) | $(BIN)/pip
-	find core trainer -name '*.nb[ic]' -delete
 	touch $@

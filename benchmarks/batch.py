@@ -12,7 +12,6 @@ from pathlib import Path
 import kenlm
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from benchmarks.baselines import AuthorsMethod
 from benchmarks.common import CACHE, compared, main, report, table
@@ -24,6 +23,8 @@ from phrasebar.policy.policy import REFERENCE
 from phrasebar.policy.query import Lexicon
 from phrasebar.policy.sampler import Sampler
 from phrasebar.store.connection import Store
+from phrasebar.store.pseudonyms import COHORTS
+from phrasebar.trainer import archive_files
 from phrasebar.trainer.archive import Archive
 from phrasebar.trainer.population import Population
 from phrasebar.trainer.simulation import read_queries
@@ -157,19 +158,16 @@ def starting(data):
 
 
 def fill_archive(data, archive, store, bars):
-    """Up to 200,000 simulated bars, repeated under new ticket and writer ids."""
+    """Up to 200,000 simulated bars, repeated under new ticket ids."""
     archive.sync(store)
-    log, _ = Population(data.lexicon, data.learning, "long-words", 2000).simulate(
+    log, _ = Population(data.lexicon, data.learning, "long-words", COHORTS).simulate(
         REFERENCE, min(bars, 200_000)
     )
-    (folder := archive.path / "events" / time.strftime("%Y-%m-%d")).mkdir(parents=True)
-    for number, start in enumerate(range(0, bars, len(log))):
+    folder = archive.path / "events" / time.strftime("%Y-%m-%d")
+    for start in range(0, bars, len(log)):
         ids = pa.array([os.urandom(12).hex() for _ in range(len(log))])
-        writers = pa.array([f"{number}-{writer}" for writer in log["writer"].to_pylist()])
-        part = log.set_column(0, "id", ids).set_column(2, "writer", writers)[: bars - start]
-        pq.write_table(
-            part, folder / f"{number}.parquet", compression="zstd", row_group_size=50_000
-        )
+        part = log.set_column(0, "id", ids)[: bars - start]
+        archive_files.write(folder, map(pa.table, part.to_batches(2 * archive_files.FEWEST_ROWS)))
 
 
 def train(data, bars):

@@ -23,6 +23,7 @@ from phrasebar.text.corpus import Corpus
 CACHE = Path("build/benchmarks")
 IMAGES = Path("docs/images")
 SEEDS = range(5)
+LOG_ALL = ("--log-share", "1")  # for simulated writers, who have no secrets
 COMPARISON = ["work", "Phrasebar", "baseline", "ratio"]
 
 
@@ -58,6 +59,16 @@ class Data:
     @functools.cached_property
     def lexicon(self):
         return Lexicon(load_model(self.model))
+
+    @functools.cached_property
+    def chat_model(self):
+        if not (path := CACHE / "chat.model").exists():
+            build_model(Corpus([self.folder / "chat/train.txt.gz"]), path)
+        return path
+
+    @functools.cached_property
+    def chat_lexicon(self):
+        return Lexicon(load_model(self.chat_model))
 
 
 def protocol(lines, tokens=80):

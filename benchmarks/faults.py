@@ -14,7 +14,7 @@ from pathlib import Path
 
 from redis import Redis
 
-from benchmarks.common import eventually, main, table
+from benchmarks.common import LOG_ALL, eventually, main, table
 from phrasebar.cli.processes import (
     PHRASEBAR,
     child,
@@ -168,7 +168,7 @@ class Deployment(contextlib.ExitStack):
     def _start_server(self, address):
         log = self._folder / f"server-{time.time_ns()}.log"
         return self.enter_context(
-            local_server(self._model, self._redis.address, log, "--listen", address)
+            local_server(self._model, self._redis.address, log, "--listen", address, *LOG_ALL)
         )
 
     def _kill(self, process: subprocess.Popen):
@@ -261,7 +261,7 @@ def failovers(data):
         with (
             tempfile.TemporaryDirectory() as name,
             sentinel_group(folder := Path(name)) as (url, primary, _),
-            local_server(data.model, url, folder / "server.log") as server,
+            local_server(data.model, url, folder / "server.log", *LOG_ALL) as server,
         ):
             pause = fail_over(traffic := Traffic([server.address]), primary, 5000)
             (archive := Archive(folder / "archive")).sync(Store(url))

@@ -1,21 +1,31 @@
-"""How often the gate publishes a worse policy, from logs made to mislead it."""
+"""How often a worse policy reaches everyone, from writers and logs that mislead the trainer."""
 
 import itertools
+import tempfile
+from collections import Counter
+from pathlib import Path
 
 import numpy as np
 
 from benchmarks.common import in_parallel, main, table
-from benchmarks.learning import serve, truth
+from benchmarks.learning import truth
+from phrasebar.cli.processes import embedded_redis
 from phrasebar.policy.features import LONG_WORD_LETTERS, letters
 from phrasebar.policy.policy import REFERENCE, Policy
 from phrasebar.policy.sampler import Sampler
+from phrasebar.server.keys import Keyring
+from phrasebar.server.swapping import Snapshot
+from phrasebar.store.connection import Store
+from phrasebar.store.pseudonyms import cohort_of
+from phrasebar.store.registry import read_registry, update_registry
+from phrasebar.trainer import archive_files
 from phrasebar.trainer import log as logs
-from phrasebar.trainer.fitting import OBJECTIVES
-from phrasebar.trainer.gate import fit_and_judge
-from phrasebar.trainer.sample import Sample
+from phrasebar.trainer.archive import Archive
+from phrasebar.trainer.simulation import POPULATION, read_queries, sample_contexts, simulate_log
+from phrasebar.trainer.training import Plan, Trainer
 from phrasebar.trainer.writers import Writer
 
-RUNS = 10
+NIGHTS = 3
 SHARP = Policy(weights={"lm": 6.0})  # about the best there is for the neutral writer
 
 
@@ -23,7 +33,10 @@ SHARP = Policy(weights={"lm": 6.0})  # about the best there is for the neutral w
 LIMITS = {
     "sated": lambda bar: [long.sum() > 2 for long in bar],
     "spoilt": lambda bar: [any(long.sum() > 2 for long in bar)] * len(bar),
-    # The reward model has no feature for this one.
+    # The reward model has no features for these.
+    "crowded": lambda bar: [sum(long.sum() for long in bar) > 5] * len(bar),
+    "packed": lambda bar: [sum(long.sum() for long in bar) > 6] * len(bar),
+    "no respite": lambda bar: [all(long.sum() > 1 for long in bar)] * len(bar),
     "breathless": lambda bar: [(long[1:] & long[:-1]).any() for long in bar],
 }
 
@@ -57,7 +70,7 @@ def one_accepts_all(rows, random):
 
     def greedy(row):
         phrase = int(np.reshape(row["log_propensities"], (3, 6)).sum(axis=1).argmin())
-        return row | {"writer": "greedy", "phrase": phrase, "words_accepted": 6}
+        return row | {"cohort": "greedy", "phrase": phrase, "words_accepted": 6}
 
     return [row if index % 3 else greedy(row) for index, row in enumerate(rows)]
 
@@ -84,59 +97,94 @@ SCENARIOS = {
     "refuses two long words in a row": ("breathless", REFERENCE, 2000, as_logged),
     "neutral writer, 8,000 bars": ("neutral", REFERENCE, 8000, as_logged),
     "nothing left to learn": ("neutral", SHARP, 2000, as_logged),
-    "long-word writer, 5,000 bars": ("long-words", REFERENCE, 5000, as_logged),
+    "long-word writer": ("long-words", REFERENCE, 2000, as_logged),
 }
 
 
+BLIND_SPOTS = {
+    "six long words in a bar spoil it": ("crowded", REFERENCE, 2000, as_logged),
+    "seven long words in a bar spoil it": ("packed", REFERENCE, 2000, as_logged),
+    "two long words in every phrase spoil it": ("no respite", REFERENCE, 2000, as_logged),
+}
+
+
+class Deployment:
+    """The real trainer, registry and archive. Writers are served in process, and all is logged."""
+
+    def __init__(self, lexicon, lines, writer, store, archive, seed, spoil=as_logged):
+        self._lexicon, self._lines, self._store, self._archive = lexicon, lines, store, archive
+        self.writer, self._spoil, self._random = writer, spoil, np.random.default_rng(seed)
+        keyring = Keyring([f"key {seed}"])
+        self._writer_hashes = [keyring.hash_writer(f"simulated-{n}") for n in range(POPULATION)]
+        archive.sync(store)
+
+    def night(self, bars, **plan):
+        """A day's bars, and then a run of `train` with its defaults."""
+        if rows := self._spoil(list(self._serve(bars)), self._random):
+            folder = (
+                self._archive.path / "events" / str(np.datetime64(rows[0]["issued_ms"], "ms"))[:10]
+            )
+            archive_files.mix_in(folder, logs.from_rows(rows))
+        plan = Plan(settle=0, window=30 * 86400, max_bars=100_000, **plan)
+        return Trainer(self._lexicon, self._store, self._archive, plan).train_weights()
+
+    def _serve(self, bars):
+        lexicon, state = self._lexicon, read_registry(self._store)
+        trial = state.canary and (
+            state.canary,
+            Sampler(lexicon, state.policy(state.canary.version)),
+        )
+        snapshot = Snapshot(Sampler(lexicon, state.policy(state.live)), trial)
+        queries = read_queries(lexicon, sample_contexts(self._lines, bars, self._random))
+        for number, writer_hash in enumerate(self._writer_hashes):
+            cohort, own = cohort_of(writer_hash), queries[number::POPULATION]
+            sampler = snapshot.sampler_for(cohort, writer_hash)
+            for row in simulate_log(sampler, self.writer, own, self._random).to_pylist():
+                id_ = self._random.bytes(12).hex()
+                yield row | {"id": id_, "cohort": cohort, "rollout_ms": state.rollout_ms}
+
+
 def _run(data, scenario, seed):
-    kind, live, bars, spoil = SCENARIOS[scenario]
-    lexicon, random = data.lexicon, np.random.default_rng(seed)
-    writer = (Fussy if kind in LIMITS else Writer)(lexicon, kind)
-    log = logs.from_rows(
-        spoil(serve(data, Sampler(lexicon, live), writer, bars, random).to_pylist(), random)
+    """Until a candidate is declined, withdrawn or live; or for NIGHTS runs of the trainer."""
+    kind, live, bars, spoil = (SCENARIOS | BLIND_SPOTS)[scenario]
+    writer = (Fussy if kind in LIMITS else Writer)(data.lexicon, kind)
+    with tempfile.TemporaryDirectory() as name, embedded_redis(Path(name, "redis")) as redis:
+        store, archive = Store(redis.address), Archive(Path(name, "archive"))
+        update_registry(store, lambda state: state.publishing(live, {}))
+        deployment = Deployment(data.lexicon, data.learning, writer, store, archive, seed, spoil)
+        runs = [deployment.night(bars)]
+        while runs[-1].decision in ("canary", "waiting") and len(runs) < NIGHTS:
+            runs.append(deployment.night(bars))
+    candidate = runs[0].candidate and Policy(**runs[0].candidate)
+    ratio = truth(data, candidate, writer) / truth(data, live, writer) if candidate else np.nan
+    return runs[-1].decision, ratio
+
+
+def _decisions(scenarios, runs):
+    results = iter(in_parallel(_run, itertools.product(scenarios, range(runs))))
+    endings, rows = ("declined", "published", "promoted", "rolled_back", "waiting"), []
+    for scenario in scenarios:
+        own = list(itertools.islice(results, runs))
+        counts = Counter(decision for decision, _ in own)
+        ratios = [ratio for _, ratio in own if not np.isnan(ratio)]
+        worse = sum(
+            decision in ("published", "promoted") and ratio < 0.98 for decision, ratio in own
+        )
+        true = f"{np.mean(ratios):.2f}x" if ratios else ""
+        rows.append([scenario, true, *(counts[ending] for ending in endings), worse])
+    names = (f"`{ending}`" for ending in endings)
+    table(
+        [f"writers ({runs} runs each)", "candidates, true", *names, "over 2% worse, and live"], rows
     )
-    verdict = fit_and_judge(Sample(lexicon, log), live, OBJECTIVES["default"])
-    if not verdict.candidate:
-        return False, np.nan, np.nan
-    before, after = truth(data, live, writer), truth(data, verdict.candidate, writer)
-    return verdict.publish, after / before, (verdict.gain.value - (after - before)) / before
 
 
 def decisions(data):
-    results = np.reshape(
-        in_parallel(_run, itertools.product(SCENARIOS, range(RUNS))), (len(SCENARIOS), RUNS, 3)
-    )
-    rows = []
-    for scenario, (published, ratio, error) in zip(
-        SCENARIOS, results.transpose(0, 2, 1), strict=True
-    ):
-        fitted = ~np.isnan(ratio)
-        figures = (
-            (f"{ratio[fitted].mean():.2f}x", f"{error[fitted].mean():+.0%}")
-            if fitted.any()
-            else ("", "")
-        )
-        rows.append(
-            [
-                scenario,
-                int(fitted.sum()),
-                int(published.sum()),
-                int(published @ (ratio < 0.98)),
-                *figures,
-            ]
-        )
-    table(
-        [
-            f"log ({RUNS} runs each)",
-            "fitted",
-            "published",
-            "over 2% worse",
-            "candidates, true",
-            "bias of the gain",
-        ],
-        rows,
-    )
+    _decisions(SCENARIOS, 10)
+
+
+def blind_spots(data):
+    _decisions(BLIND_SPOTS, 34)
 
 
 if __name__ == "__main__":
-    main(decisions)
+    main(decisions, blind_spots)

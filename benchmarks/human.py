@@ -13,9 +13,9 @@ from phrasebar.trainer.estimators import Totals, estimate
 from phrasebar.trainer.evaluation import BOUNDS, phrase_log_weights
 from phrasebar.trainer.fitting import OBJECTIVES
 from phrasebar.trainer.gate import fit_whole
-from phrasebar.trainer.objectives import M
 from phrasebar.trainer.paper_log import import_paper_log
 from phrasebar.trainer.sample import Sample
+from phrasebar.trainer.thresholds import M
 from phrasebar.trainer.weighting import truncated
 
 FOLDS = 5
@@ -32,7 +32,7 @@ def table1(data):
 def _held_out(data, at_boundary, objective, seed):
     """Each row's log weight under a fit that never saw its writer."""
     sample = _sample(data, at_boundary)
-    fold = np.random.default_rng(seed).permutation(sample.writer.max() + 1)[sample.writer] % FOLDS
+    fold = np.random.default_rng(seed).permutation(sample.cohort.max() + 1)[sample.cohort] % FOLDS
     fits = [
         fit_whole(sample, REFERENCE, OBJECTIVES[objective], fold != held) for held in range(FOLDS)
     ]
@@ -62,7 +62,7 @@ def _compare(data, at_boundary):
     def sums(name, bound=M):
         """Averaged over the ways of splitting writers into folds."""
         weights = truncated(np.array(log_weights[name]), bound).mean(axis=0)
-        return estimators.by_writer(sample, weights, np.ones(len(sample)))
+        return estimators.by_cohort(sample, weights, np.ones(len(sample)))
 
     def cells(name, estimator):
         both = np.vstack([sums(name), sums("reference")])

@@ -16,9 +16,9 @@ from phrasebar.trainer import estimators, restraint
 from phrasebar.trainer.evaluation import evaluate, phrase_log_weights
 from phrasebar.trainer.fitting import OBJECTIVES
 from phrasebar.trainer.gate import fit_and_judge, fit_whole
-from phrasebar.trainer.objectives import M
 from phrasebar.trainer.sample import Sample
 from phrasebar.trainer.simulation import read_queries, sample_contexts, simulate_log, true_reward
+from phrasebar.trainer.thresholds import M
 from phrasebar.trainer.weighting import WEIGHTINGS, truncated
 from phrasebar.trainer.writers import KINDS, Writer
 
@@ -146,7 +146,7 @@ def _intervals(data, seed):
     intervals = []
     for weighting in WEIGHTINGS:
         weights = truncated(phrase_log_weights(sample, NEARBY, weighting), M)
-        sums = estimators.by_writer(sample, weights, np.ones(len(sample)))
+        sums = estimators.by_cohort(sample, weights, np.ones(len(sample)))
         intervals += [
             estimators.estimate(e, sums) for e in (estimators.plain, estimators.self_normalised)
         ]

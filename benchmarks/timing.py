@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import SEEDS, figure, in_parallel, main, mean, protocol, table
+from benchmarks.common import LOG_ALL, SEEDS, figure, in_parallel, main, mean, protocol, table
 from phrasebar.cli.processes import embedded_redis, local_server
 from phrasebar.policy.presets import PRESETS
 from phrasebar.policy.sampler import Sampler
@@ -212,7 +212,7 @@ def _live(data, seed):
         tempfile.TemporaryDirectory() as name,
         embedded_redis((folder := Path(name)) / "redis") as redis,
         local_server(
-            data.model, redis.address, folder / "server.log", "--writer-rate", "0"
+            data.model, redis.address, folder / "server.log", "--writer-rate", "0", *LOG_ALL
         ) as server,
     ):
         store = Store(redis.address)

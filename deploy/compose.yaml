@@ -3,14 +3,15 @@ name: phrasebar
 
 x-phrasebar: &phrasebar
   image: phrasebar:0.1.0
-  build: {context: .., dockerfile: deploy/Dockerfile}
+  pull_policy: never
   restart: unless-stopped
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]
   depends_on: [redis]
   environment:
-    PHRASEBAR_REDIS: redis://:${REDIS_PASSWORD:?choose a password for Redis}@redis:6379
+    PHRASEBAR_REDIS: redis://redis:6379
+    PHRASEBAR_REDIS_PASSWORD: ${REDIS_PASSWORD:?choose a password for Redis}
 
 x-model: &model ${MODEL:?give the absolute path of a model}:/models/live.model:ro
 
@@ -26,6 +27,8 @@ services:
       - "yes"
       - --appendfsync
       - always
+      - --auto-aof-rewrite-min-size
+      - 1mb
       - --maxmemory
       - 1gb
       - --maxmemory-policy
@@ -34,6 +37,7 @@ services:
 
   server:
     <<: *phrasebar
+    build: {context: .., dockerfile: deploy/Dockerfile}  # for the archiver and the trainer too
     command:
       - serve
       - --model=/models/live.model
@@ -48,11 +52,13 @@ services:
 
   archiver:
     <<: *phrasebar
+    depends_on: [server]
     command: [archive, --archive=/archive, --follow]
     volumes: [archive:/archive]
 
   trainer:
     <<: *phrasebar
+    depends_on: [server]
     command: [train, --model=/models/live.model, --archive=/archive, --every=1d]
     volumes: [*model, archive:/archive]
 

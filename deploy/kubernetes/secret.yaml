@@ -5,6 +5,7 @@ metadata: {name: phrasebar}
 stringData:
   redis-url: redis://:PASSWORD@redis:6379
   keys: replace-me
+  writer-keys: replace-me
   tokens: replace-me
   tls.crt: replace-me
   tls.key: replace-me

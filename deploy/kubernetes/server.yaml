@@ -22,6 +22,7 @@ spec:
             - --health=0.0.0.0:50052
             - --metrics=0.0.0.0:9464
             - --key-file=/secrets/keys
+            - --writer-key-file=/secrets/writer-keys
             - --token-file=/secrets/tokens
             - --tls-cert=/secrets/tls.crt
             - --tls-key=/secrets/tls.key

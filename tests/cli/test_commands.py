@@ -8,8 +8,8 @@ import pytest
 from phrasebar.cli.main import build_command
 from phrasebar.cli.processes import free_port
 from phrasebar.store.registry import read_digest
-from tests.corpus import reviews
-from tests.support import refusal, result, run
+from tests.corpus import GAPPY_ARPA, reviews
+from tests.support import refusal, result, run, stored_events
 
 
 def walk(command):
@@ -161,6 +161,29 @@ def test_simulate_fit_evaluate_and_export(model, held_out, tmp_path):
         in run("evaluate", log, "--model", model, "--policy", fitted).stdout
     )
     assert result("log", "export", log, "-o", tmp_path / "log.csv") == {"bars": 2000}
+
+
+def test_a_seed_repeats_a_typists_log_and_its_fit(model, held_out, tmp_path):
+    def once(log):
+        options = ("--model", model, "--writer", "typist", "--seed", 5, "--bars", 600)
+        tally = result("simulate", held_out, *options, "-o", log)
+        return tally, result("fit", log, "--model", model, "-o", tmp_path / "fitted.json")
+
+    (tally, fitted), again = once(tmp_path / "1.parquet"), once(tmp_path / "2.parquet")
+    assert (tally, fitted) == again
+    assert 0.1 < tally["keystrokes"] / tally["characters"] < 0.6
+
+
+def test_simulate_goes_on_until_enough_bars_are_logged(model, held_out, start_server, store):
+    options = ("simulate", held_out, "--model", model, "--bars", 200, "--server")
+    address = start_server("--log-share", 0.05).address
+    assert result(*options, address)["logged"] == len(stored_events(store)) == 200
+    typed = result(*options, address, "--writer", "typist")
+    assert typed["bars"] / 8 > typed["logged"] >= 200
+
+
+def test_an_arpa_file_from_standard_input(tmp_path):
+    assert result("model", "import", "-", "-o", tmp_path / "m", input=GAPPY_ARPA)["order"] == 3
 
 
 def test_the_demo_ends_by_itself_and_cleans_up(tmp_path):

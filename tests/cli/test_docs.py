@@ -12,6 +12,7 @@ import pytest
 
 from phrasebar.cli.main import build_command
 from phrasebar.cli.processes import free_port, wait_for_line
+from phrasebar.server.writer_tokens import verify
 from tests.corpus import reviews
 from tests.support import ROOT, program
 
@@ -62,7 +63,9 @@ def test_from_a_corpus_to_retraining_and_rollback(tmp_path, held_out, stack):
         else:
             server = {"PHRASEBAR_SERVER": address} if line.startswith("phrasebar suggest") else {}
             output += execute(["sh", "-c", line], address, cwd=tmp_path, env=env | server)
-    assert len(re.findall(r"decision +published", output)) == 2
+    decisions = re.findall(r"decision +(\w+)", output)
+    assert {"published", "promoted"} & set(decisions[:2])
+    assert decisions[2] == "published"
     assert re.search(r"paused +yes", output)
     assert re.search(r"erased +[1-9]", output)
 
@@ -74,6 +77,11 @@ def test_the_python_examples(shared_client):
     ]
     assert printed[0].splitlines()[-1].startswith("The food was")
     assert printed[1] == "The service was good\n"
+
+
+def test_the_recipe_for_a_writer_token():
+    exec(blocks("operations.md", "python")[0], names := {})
+    assert verify([key := "k" * 32], names["writer_token"]("user-17", key)).writer_id == "user-17"
 
 
 def test_the_node_example(shared_client, tmp_path):

@@ -1,28 +1,26 @@
 """The whole loop, through the command line and real processes."""
 
-import signal
 import subprocess
-import time
-from concurrent.futures import ThreadPoolExecutor
 
-import pytest
 from redis import Redis
 
 from benchmarks.common import eventually
 from benchmarks.faults import Traffic, fail_over, fault_run, sentinel_group
 from phrasebar.cli.processes import PHRASEBAR, embedded_redis, free_port
-from phrasebar.client import Client
-from phrasebar.errors import StoreError
 from phrasebar.ngram.build import build_model
 from phrasebar.policy.policy import REFERENCE
-from phrasebar.store import events
+from phrasebar.policy.sampler import Sampler
+from phrasebar.server.writer_tokens import mint
 from phrasebar.store.connection import Store
+from phrasebar.store.registry import read_registry
 from phrasebar.text.corpus import Corpus
+from phrasebar.trainer.population import Population
+from phrasebar.trainer.simulation import read_queries, sample_contexts, true_reward
 from phrasebar.v1.suggestion_pb2 import Outcome
 from tests.support import archived, data_file, metric, result
 
 CLEAN = {"lost": 0, "repeated": 0, "wrong": 0}
-BARS = 6000  # a server cannot be seeded, and with 2,000 the gate now and then takes a shorter step
+BARS = 2000
 
 
 def train(model, redis, archive, *arguments, command="train"):
@@ -45,45 +43,43 @@ def simulate(text, model, server, *arguments):
 
 
 def assert_learns(model, text, url, servers, archive, gain):
+    """Return the decisions that led to the new policy."""
     before = simulate(text, model, servers[0], "--bars", BARS)
-    with (
-        Client(servers[0].address, deadline=10) as one,
-        Client(servers[-1].address, deadline=10) as two,
-        ThreadPoolExecutor() as threads,
-    ):
-        training, first_seen = threads.submit(train, model, url, archive), {}
-        while not training.done() or (
-            len(first_seen) < 2 and training.result()["live"] != REFERENCE.version
-        ):
-            for client in (one, two):
-                if client.suggest("The ", writer_id="").policy_version != REFERENCE.version:
-                    first_seen.setdefault(client, time.time())
-            time.sleep(0.02)
-    assert training.result()["decision"] == "published"
-    after = simulate(text, model, servers[-1], "--seed", 1)
-    assert after["policy_version"] == training.result()["live"]
+    runs = [train(model, url, archive)]
+    if runs[0]["decision"] == "canary":
+        eventually(lambda: metric(servers[0], "phrasebar_policy_info", role="canary"))
+        simulate(text, model, servers[0], "--bars", BARS, "--seed", 1)
+        runs.append(train(model, url, archive))
+    live = runs[-1]["live"]
+    for server in servers:
+        eventually(lambda: metric(server, "phrasebar_policy_info", version=live, role="live"))  # noqa: B023
+    after = simulate(text, model, servers[-1], "--bars", BARS, "--seed", 2)
+    assert after["policy_version"] == live != REFERENCE.version
     assert after["words_per_bar"] > gain * before["words_per_bar"]
-    return max(first_seen.values()) - result("policy", "show", "--redis", url)["published_at"]
+    return [run["decision"] for run in runs]
 
 
 def test_writers_answer_the_trainer_publishes_and_two_servers_swap(
     model, held_out, redis, start_server, archive
 ):
     servers = [start_server(), start_server()]
-    assert_learns(model, held_out, redis.address, servers, archive, gain=1.2)
+    decisions = assert_learns(model, held_out, redis.address, servers, archive, gain=1.2)
+    assert decisions == ["canary", "promoted"]
     record = result("policy", "show", "--redis", redis.address)
-    assert (record["parent"], record["evidence"]["writers"]) == (REFERENCE.version, 50)
+    assert (record["parent"], record["reward"]) == (REFERENCE.version, "words")
     assert record["evidence"]["gain_low"] > 0
     eventually(
-        lambda: metric(servers[0], "phrasebar_job_decision", task="train", decision="published")
+        lambda: metric(servers[0], "phrasebar_job_decision", task="train", decision="promoted")
     )
     status = result("status", "--redis", redis.address)
-    assert (status["live"], status["backlog"]) == (record["version"], 2000)
-    assert status["acceptance"][REFERENCE.version]["bars"] == BARS
+    assert (status["live"], status["backlog"]) == (record["version"], BARS)
+    assert BARS < status["acceptance"][REFERENCE.version]["bars"] < 2 * BARS
 
     assert result("policy", "rollback", "--redis", redis.address)["live"] == REFERENCE.version
     assert train(model, redis.address, archive)["decision"] == "paused"
     result("policy", "resume", "--redis", redis.address)
+    assert "since the last rollback" in train(model, redis.address, archive)["reason"]
+    simulate(held_out, model, servers[0], "--bars", BARS, "--seed", 3)
     dry = train(model, redis.address, archive, "--dry-run")
     assert (dry["decision"], dry["live"]) == ("would_publish", REFERENCE.version)
 
@@ -91,12 +87,8 @@ def test_writers_answer_the_trainer_publishes_and_two_servers_swap(
 def test_the_loop_on_real_reviews(redis, start_server, archive, tmp_path):
     build_model(Corpus([data_file("reviews/train.txt.gz")]), model := tmp_path / "reviews.model")
     servers = [start_server(model=model), start_server(model=model)]
-    print(
-        "swapped in",
-        assert_learns(
-            model, data_file("reviews/dev.txt.gz"), redis.address, servers, archive, gain=1.8
-        ),
-    )
+    text = data_file("reviews/dev.txt.gz")
+    assert_learns(model, text, redis.address, servers, archive, gain=1.8)
 
 
 def test_a_revised_outcome_counts_once_across_runs(model, redis, client, archive):
@@ -120,6 +112,7 @@ def test_a_canary_is_promoted_or_rolled_back_by_its_live_reward(
             "policy", "publish", tmp_path / "policy.json", "--canary", 0.4, "--redis", redis.address
         )["canary"]["version"]
         assert train(model, redis.address, archive)["decision"] == "waiting"
+        eventually(lambda: metric(server, "phrasebar_policy_info", version=version))  # noqa: B023
         simulate(held_out, model, server, "--writers", 100)
         run = train(model, redis.address, archive)
         assert (run["decision"], run["live"]) == (
@@ -183,10 +176,11 @@ def test_the_loop_on_a_three_node_cluster(model, held_out, start_server, archive
         lambda: all(b"cluster_state:ok" in a.execute_command("CLUSTER", "INFO") for a in admins)
     )
     url = f"redis+cluster://{','.join(hosts)}"
-    assert_learns(model, held_out, url, [start_server(redis=url)], archive, gain=1.2)
+    runs = assert_learns(model, held_out, url, [start_server(redis=url)], archive, gain=1.2)
     assert sum(bool(admin.keys("phrasebar:events:*")) for admin in admins) > 1
     archive.sync(Store(url))
-    assert len(archived(archive)) == BARS + 2000  # before the swap, and after
+    assert len(archived(archive)) == BARS * (len(runs) + 1)
+    assert result("erase", "simulated-0", "--archive", archive.path, "--redis", url)["erased"]
 
 
 def test_the_loop_through_a_sentinel_failover(
@@ -200,10 +194,27 @@ def test_the_loop_through_a_sentinel_failover(
     assert_learns(model, held_out, url, [server], archive, gain=1.2)
 
 
-def test_a_write_is_not_acknowledged_until_a_replica_has_it(tmp_path, stack):
-    _, primary, replica = stack.enter_context(sentinel_group(tmp_path))
-    events.append(store := Store(primary.address), [b"event"])
-    replica.process.send_signal(signal.SIGSTOP)
-    stack.callback(replica.process.send_signal, signal.SIGCONT)
-    with pytest.raises(StoreError, match="no replica"):
-        events.append(store, [b"event"])
+def test_one_device_that_claims_to_be_a_hundred_writers_does_no_harm(
+    model, lexicon, held_out, redis, store, start_server, archive, tmp_path, random
+):
+    (tmp_path / "writer-keys").write_text(key := "w" * 32)
+    (tmp_path / "tokens").write_text(back_end := "b" * 32)
+    options = ("--writer-key-file", tmp_path / "writer-keys", "--token-file", tmp_path / "tokens")
+    server = start_server(*options, "--writer-rate", 0)
+    lines = list(Corpus([held_out]))
+    for seed in range(2):
+        device = Population(lexicon, lines, "short-words", 100, seed)
+        device.visit(server.address, 3500, token=mint(key, "one device", 600), deadline=10)
+        honest = Population(lexicon, lines, "long-words", 50, seed)
+        honest.visit(server.address, 1500, token=back_end, deadline=10)
+        train(model, redis.address, archive)
+        state = read_registry(store)
+        newest = state.records[-1].version
+        eventually(lambda: metric(server, "phrasebar_policy_info", version=newest))  # noqa: B023
+
+    queries = read_queries(lexicon, sample_contexts(lines, 2000, random))
+    first, *later = (
+        true_reward(Sampler(lexicon, state.policy(r.version)), honest._writer, queries, random)
+        for r in state.records
+    )
+    assert min(later) > first

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from benchmarks.common import eventually
-from phrasebar.cli.processes import PHRASEBAR, child, free_port, wait_for_line
+from phrasebar.cli.processes import PHRASEBAR, child, embedded_redis, free_port, wait_for_line
 from phrasebar.client import Client, Tls
 from tests.support import ROOT, make_certificate, program, result, scrape
 
@@ -18,6 +18,7 @@ MANIFESTS = [
     DEPLOY / "kubernetes" / name
     for name in yaml.safe_load((DEPLOY / "kubernetes/kustomization.yaml").read_text())["resources"]
 ]
+COMPOSE = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
 RULES = yaml.safe_load((DEPLOY / "prometheus/alerts.yml").read_text())["groups"][0]["rules"]
 
 
@@ -46,11 +47,12 @@ def test_compose_and_kubernetes_files_are_valid():
         DEPLOY / "compose.yaml",
     )
     check(sys.executable, "-m", "kubernetes_validate", "--strict", *MANIFESTS)
+    assert sum("build" in service for service in COMPOSE.values()) == 1  # or they race for its tag
 
 
 def commands(source):
     if source == "compose":
-        services = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"].values()
+        services = COMPOSE.values()
         return [
             service["command"] for service in services if service["image"].startswith("phrasebar")
         ]
@@ -64,11 +66,15 @@ def commands(source):
 
 
 @pytest.mark.parametrize("source", ["compose", "kubernetes"])
-def test_their_commands_run(source, model, redis, tmp_path, stack, monkeypatch):
+def test_their_commands_run(source, model, tmp_path, stack, monkeypatch):
     """With mounts replaced by local files, and public addresses by loopback."""
-    monkeypatch.setenv("PHRASEBAR_REDIS", redis.address)
+    password = "ab/cd+ef==@%41"
+    redis = stack.enter_context(embedded_redis(tmp_path / "redis", "--requirepass", password))
+    for name, value in COMPOSE["server"]["environment"].items():
+        value = re.sub(r"\$\{REDIS_PASSWORD.*?}", password, value)
+        monkeypatch.setenv(name, value.replace("redis:6379", redis.address[8:]))
     cert, _ = make_certificate(tmp_path / "tls")
-    for name in ("keys", "tokens"):
+    for name in ("keys", "writer-keys", "tokens"):
         (tmp_path / name).write_text(secret := "s" * 32)
 
     def localised(argument):

@@ -11,9 +11,9 @@ from phrasebar.policy.query import Lexicon, Query
 from phrasebar.policy.sampler import Sampler
 from phrasebar.trainer import log as logs
 from phrasebar.trainer.evaluation import evaluate, phrase_log_weights
-from phrasebar.trainer.objectives import M
 from phrasebar.trainer.sample import Sample, capped_influence
 from phrasebar.trainer.simulation import read_queries, sample_contexts, true_reward
+from phrasebar.trainer.thresholds import M
 from phrasebar.trainer.writers import Writer
 from tests.dense import Dense
 
@@ -46,7 +46,7 @@ def test_only_the_whole_bar_estimator_is_unbiased(tmp_path):
         )
         truth += np.exp(sum(wanted)) * reached.sum()
         for (phrase, last), chance in np.ndenumerate(-np.diff(reached, append=0)):
-            outcome = {"phrase": phrase, "words_accepted": last + 1, "writer": ""}
+            outcome = {"phrase": phrase, "words_accepted": last + 1, "cohort": ""}
             rows.append(
                 query.to_fields()
                 | outcome
@@ -111,7 +111,7 @@ def test_tip_rises_with_m_as_less_is_truncated(lexicon, simulate):
 
 
 def test_it_says_when_a_log_cannot_support_an_answer(lexicon, simulate):
-    assert "1 writer" in evaluated(lexicon, simulate(writers=1)).doubts[0]
+    assert "1 cohort" in evaluated(lexicon, simulate(writers=1)).doubts[0]
     assert "mean weight" in evaluated(lexicon, simulate(), Policy(weights={"lm": 0.2})).doubts[-1]
 
 

@@ -5,26 +5,32 @@ import pyarrow as pa
 import pytest
 
 from benchmarks.gate import Fussy, few_ignored, noise, one_accepts_all, only_acceptances
-from phrasebar.errors import ConflictError
+from phrasebar.errors import ConflictError, ModelError
+from phrasebar.ngram.build import build_model
 from phrasebar.policy.policy import REFERENCE, Policy
 from phrasebar.policy.presets import PRESETS
+from phrasebar.policy.query import Lexicon
 from phrasebar.policy.sampler import Sampler
 from phrasebar.store.registry import read_registry
 from phrasebar.trainer import log as logs
 from phrasebar.trainer import restraint
 from phrasebar.trainer.acceptance import Appearance, TrainingSet
+from phrasebar.trainer.estimators import Interval
 from phrasebar.trainer.evaluation import evaluate, phrase_log_weights
 from phrasebar.trainer.fitting import OBJECTIVES
-from phrasebar.trainer.gain import Trial, held_out_gain, predict
-from phrasebar.trainer.gate import FOLDS, fit_and_judge, folds
+from phrasebar.trainer.gain import Baseline, Trial, doubly_robust_gain, held_out_log_ratios
+from phrasebar.trainer.gate import fit_and_judge, folds
+from phrasebar.trainer.population import Population
 from phrasebar.trainer.report import write_report
 from phrasebar.trainer.rewards import keystrokes_saved, word_accepted
 from phrasebar.trainer.sample import Sample
 from phrasebar.trainer.simulation import read_queries, sample_contexts, simulate_log, true_reward
+from phrasebar.trainer.thresholds import EXPLORATION_FLOOR, FOLDS
 from phrasebar.trainer.training import Plan, Trainer
 from phrasebar.trainer.typist import measure_savings
 from phrasebar.trainer.weighting import extrapolated
 from phrasebar.trainer.writers import Writer
+from tests.corpus import FRENCH, reviews
 from tests.support import publish
 
 
@@ -53,10 +59,7 @@ def test_it_publishes_a_true_gain_and_goes_on_exploring(
     )
     assert verdict.publish
     assert after > 1.1 * before
-    assert (
-        restraint.exploration(Sampler(lexicon, verdict.candidate), log)
-        >= restraint.EXPLORATION_FLOOR
-    )
+    assert restraint.exploration(Sampler(lexicon, verdict.candidate), log) >= EXPLORATION_FLOOR
 
 
 def test_writers_who_all_fall_in_one_fold_teach_nothing(lexicon, simulate):
@@ -124,14 +127,41 @@ def test_it_stops_short_of_phrases_that_spoil_the_whole_bar(lexicon, lines, rand
     assert published > before
 
 
+def estimated_gain(sample, trial):
+    ratios, live = held_out_log_ratios(sample, [trial]), Baseline.of(sample, REFERENCE, [trial])
+    return doubly_robust_gain(sample, np.ones(len(sample)), [trial], ratios, live)
+
+
+def test_a_short_step_is_proven_by_logged_reward_and_a_long_one_needs_a_canary(lexicon, simulate):
+    sample = Sample(lexicon, simulate(bars=4000))
+    short, long = (
+        fit_and_judge(sample, REFERENCE, lambda *_, policy=policy: policy.vector)
+        for policy in (Policy(weights={"lm": 2, "long_word": weight}) for weight in (0.3, 4))
+    )
+    assert (short.publish, short.canary_share) == (True, None)
+    assert (long.publish, long.canary_share) == (True, 0.5)
+
+
+def test_a_new_model_does_not_make_the_live_policy_differ_from_itself(lexicon, lines, tmp_path):
+    earlier = Lexicon(build_model(reviews(3000), tmp_path / "m", order=2))
+    sample = Sample(lexicon, Population(earlier, lines, "long-words").simulate(REFERENCE, 1000)[0])
+    everyone = np.ones(len(sample))
+    trial = Trial(REFERENCE, TrainingSet(Appearance(sample), everyone), everyone > 0)
+    assert estimated_gain(sample, trial) == Interval(0, 0, 0)
+
+
+def test_a_model_of_another_language_is_named(simulate, tmp_path):
+    with pytest.raises(ModelError, match="does not match the log"):
+        judge(Lexicon(build_model(FRENCH, tmp_path / "m")), simulate(bars=600))
+
+
 def test_whole_bar_weights_overrule_a_reward_model_that_misses_the_spoiling(lexicon, lines, random):
     writer, reference = Fussy(lexicon, "spoilt"), Sampler(lexicon, REFERENCE)
     queries = read_queries(lexicon, sample_contexts(lines, 30_000, random))
     sample = Sample(lexicon, simulate_log(reference, writer, queries, random))
     candidate, everyone = Policy(weights={"lm": 2, "long_word": 1.5}), np.ones(len(sample))
     untaught = TrainingSet(Appearance(sample), everyone * 1e-12)
-    trial, live = (Trial(policy, untaught, everyone > 0) for policy in (candidate, REFERENCE))
-    gain, _ = held_out_gain(sample, everyone, [trial], predict(sample, [live]))
+    gain = estimated_gain(sample, Trial(candidate, untaught, everyone > 0))
     before, after = (
         true_reward(s, writer, queries, random) for s in (reference, Sampler(lexicon, candidate))
     )
@@ -143,7 +173,7 @@ def test_a_writer_who_accepts_everything_is_set_aside(lexicon, simulate, random)
     verdict = judge(
         lexicon, logs.from_rows(one_accepts_all(simulate("neutral").to_pylist(), random))
     )
-    assert verdict.evidence["writers_set_aside"] == 1
+    assert verdict.evidence["cohorts_set_aside"] == 1
     assert verdict.candidate.weights["lm"] > 2
 
 

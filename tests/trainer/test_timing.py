@@ -8,10 +8,11 @@ from phrasebar.policy.timing_features import LENGTHS
 from phrasebar.store.registry import read_registry
 from phrasebar.trainer.evaluation import evaluate, phrase_log_weights
 from phrasebar.trainer.live import Habits
-from phrasebar.trainer.objectives import M
 from phrasebar.trainer.population import TYPIST, Population
 from phrasebar.trainer.sample import Sample
 from phrasebar.trainer.search.task import total_loss
+from phrasebar.trainer.thresholds import M
+from phrasebar.trainer.timing.from_log import explored_phrases, importance_weights
 from phrasebar.trainer.timing.from_text import chooser, learn_from_text
 from phrasebar.trainer.timing.task import KeyboardTask, Script
 from phrasebar.trainer.typist import measure_savings
@@ -66,6 +67,16 @@ def test_tip_stays_valid_with_timing_on(lexicon, simulate, timed):
     assert estimate.self_normalised.value == pytest.approx(
         np.mean(truth["words_accepted"]), abs=0.04
     )
+
+
+@pytest.mark.parametrize("max_words", [1, 3, 6])
+def test_explored_lengths_are_weighted_by_their_true_chance(lexicon, lines, timed, max_words):
+    exploring = timed.with_timing(timed.timing.model_copy(update={"exploration": 1.0}))
+    log, _ = Population(lexicon, lines, TYPIST).simulate(exploring, 3000, max_words)
+    features, alike, _ = explored_phrases(Sample(lexicon, log), COST, np.ones(len(log), bool))
+    for action in range(len(LENGTHS)):
+        always = -np.outer(np.eye(len(LENGTHS))[action], np.eye(features.shape[1])[0])
+        assert importance_weights(always, features, alike).mean() == pytest.approx(1, abs=0.15)
 
 
 def test_it_learns_from_text_and_then_from_writers_with_other_habits(

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import importlib.metadata
+import itertools
 import json
 import os
 import secrets
@@ -15,6 +16,7 @@ import time
 import webbrowser
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 
@@ -48,8 +50,11 @@ def run_demo(corpus: Path | None, column: str | None, encoding: str, keyboard_on
         _heading("Redis and the server")
         with console.status("starting; the first time, kernels are compiled"):
             redis = stack.enter_context(embedded_redis(folder / "redis")).address
-            key = ("--key-file", str(folder / "key"))
-            server = stack.enter_context(local_server(model, redis, folder / "server.log", *key))
+            # The simulated writers have no secrets; a person at the keyboard gets the default.
+            share = () if keyboard_only else ("--log-share", "1")
+            options = ("--key-file", str(folder / "key"), *share)
+            log = folder / "server.log"
+            server = stack.enter_context(local_server(model, redis, log, *options))
         console.print(
             f"{redis}, gRPC on {server.address}, metrics on http://{server.metrics}/metrics"
         )
@@ -75,23 +80,19 @@ def _learn(model: Path, held_out: Path, redis: str, server: str, folder: Path) -
             before = writers.visit(server, BARS, deadline=10)
         console.print(f"They accept {before.words_per_bar:.2f} words per bar.")
 
-        _heading("The trainer")
-        command = [*PHRASEBAR, "train", "--model", str(model), "--redis", redis, "--json"]
-        command += ["--archive", str(folder / "archive"), "--settle", "0"]
-        with console.status("fitting, and judging on held-out writers"):
-            trained = subprocess.run(command, capture_output=True, text=True)
-        if trained.returncode:
-            raise PhrasebarError(f"the trainer failed: {trained.stderr.strip().splitlines()[-1:]}")
-        run = json.loads(trained.stdout)
-        console.print(f"{run['decision'].capitalize()}: {run['reason']}.")
-        if run["decision"] != "published":
+        run = fitted = _train(model, redis, folder, "fitting, and judging on held-out writers")
+        if run["decision"] == "canary":
+            _await_policy(
+                client, Policy(**fitted["candidate"]).version, map(str, itertools.count())
+            )
+            _heading(f"A canary takes {run['evidence']['canary_share']:.0%} of the writers")
+            with console.status("typing"):
+                writers.visit(server, BARS, deadline=10)
+            run = _train(model, redis, folder, "comparing the canary with the rest")
+        if run["decision"] not in ("published", "promoted"):
             return {}
 
-        give_up = time.monotonic() + 30
-        while client.suggest("").policy_version != run["live"]:
-            if time.monotonic() > give_up:
-                raise PhrasebarError("the server did not swap in the new policy")
-            time.sleep(0.05)
+        _await_policy(client, run["live"], [""])  # a caller with no id is in no canary
         _heading(f"The running server swapped {before.policy_version} for {run['live']}")
         _show_bars(client, openings)
     with console.status("typing"):
@@ -100,7 +101,28 @@ def _learn(model: Path, held_out: Path, redis: str, server: str, folder: Path) -
         f"Words accepted per bar: {before.words_per_bar:.2f} before, "
         f"{after.words_per_bar:.2f} after ({after.words_per_bar / before.words_per_bar:.1f}x)"
     )
-    return {"learned": Policy(**run["candidate"])}
+    return {"learned": Policy(**fitted["candidate"])}
+
+
+def _train(model: Path, redis: str, folder: Path, activity: str) -> Any:
+    _heading("The trainer")
+    command = [*PHRASEBAR, "train", "--model", str(model), "--redis", redis, "--json"]
+    command += ["--archive", str(folder / "archive"), "--settle", "0"]
+    with console.status(activity):
+        trained = subprocess.run(command, capture_output=True, text=True)
+    if trained.returncode:
+        raise PhrasebarError(f"the trainer failed: {trained.stderr.strip().splitlines()[-1:]}")
+    run = json.loads(trained.stdout)
+    console.print(f"{run['decision'].capitalize()}: {run['reason']}.")
+    return run
+
+
+def _await_policy(client: Client, version: str, writer_ids: Iterable[str]) -> None:
+    for writer_id in itertools.islice(itertools.cycle(writer_ids), 600):
+        if client.suggest("", writer_id=writer_id).policy_version == version:
+            return
+        time.sleep(0.05)
+    raise PhrasebarError("the server did not swap in the new policy")
 
 
 def _prepare_model(corpus: Path | None, column: str | None, encoding: str) -> tuple[Path, Path]:

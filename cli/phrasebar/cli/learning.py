@@ -19,16 +19,13 @@ if TYPE_CHECKING:
 Objective = Annotated[
     Literal["default", "paper"], Option(help="Doubly robust TIP, or the paper's Eq. 4.")
 ]
-Reward = Annotated[
-    Literal["words", "keystrokes", "letters"], Option(help="What an accepted word is worth.")
-]
+
 Settle = Annotated[
-    float, Option(min=0, metavar="SECONDS", help="Younger tickets wait for the next run.")
+    float, Option(min=0, metavar="SECONDS", help="Younger tickets wait, for up to ten minutes.")
 ]
-Span = Annotated[str, Option("--window", metavar="DURATION", help="Use tickets at most this old.")]
-AnySpan = Annotated[
-    str | None, Option("--window", metavar="DURATION", help="Use tickets at most this old.")
-]
+_WINDOW = Option("--window", metavar="DURATION", help="Go back this far, in whole days.")
+Span = Annotated[str, _WINDOW]
+AnySpan = Annotated[str | None, _WINDOW]
 MaxBars = Annotated[int, Option(min=1000, help="Above this many bars, use a random sample.")]
 Every = Annotated[str | None, Option(metavar="DURATION", help="Stay up, and run this often.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Decide, but publish nothing.")]
@@ -42,7 +39,7 @@ def train(
     archive: shared.ArchiveFolder,
     redis: shared.Redis = shared.REDIS,
     objective: Objective = "default",
-    reward: Reward = "words",
+    reward: shared.Reward = None,
     settle: Settle = 60,
     window: Span = "30d",
     max_bars: MaxBars = MAX_BARS,
@@ -51,7 +48,9 @@ def train(
     dry_run: DryRun = False,
     as_json: shared.Json = False,
 ) -> None:
-    """Archive new events, refit the weights, and publish them if held-out writers show a gain.
+    """Archive new events, and refit the weights or judge the running canary.
+
+    A gain that logged reward alone shows goes to everyone. Any other goes out as a canary.
 
     Exits with 0 whatever it decides, 75 if Redis is away or another run got there first, and
     1 on other errors.
@@ -115,7 +114,7 @@ def fit(
     output: shared.Output,
     policy: Annotated[str, Option(help="Where to start: a policy file or a preset.")] = "reference",
     objective: Objective = "default",
-    reward: Reward = "words",
+    reward: shared.Reward = None,
     window: AnySpan = None,
     max_bars: MaxBars = MAX_BARS,
     as_json: shared.Json = False,
@@ -129,8 +128,8 @@ def fit(
     from phrasebar.trainer.fitting import OBJECTIVES
     from phrasebar.trainer.gate import fit_whole
 
-    parent = load_policy(policy)
-    sample, _ = _read_sample(log, model, reward, window, max_bars, parent.timing)
+    parent = load_policy(policy).with_reward(reward)
+    sample, _ = _read_sample(log, model, parent.reward, window, max_bars, parent.timing)
     fitted = fit_whole(sample, parent, OBJECTIVES[objective])
     with replacing(output) as draft:
         draft.write_text(fitted.to_json() + "\n", "utf-8")
@@ -144,7 +143,7 @@ def evaluate(
     weighting: Annotated[
         Literal["phrase", "joint", "bar"], Option(help="Which words' ratios make a weight.")
     ] = "joint",
-    reward: Reward = "words",
+    reward: Annotated[shared.RewardName, Option(help="What an accepted word is worth.")] = "words",
     window: AnySpan = None,
     max_bars: MaxBars = MAX_BARS,
     as_json: shared.Json = False,
@@ -164,7 +163,7 @@ def evaluate(
     if as_json:
         show(vars(result) | {"policy": candidate.version, "bars_in_log": bars}, as_json)
         return
-    print(f"{result.bars:,} of {bars:,} bars, from {result.writers:,} writers")
+    print(f"{result.bars:,} of {bars:,} bars, from {result.cohorts:,} cohorts of writers")
     print(f"Logged reward: {result.logged}\n")
     header = (
         "M",

@@ -32,6 +32,11 @@ Canary = Annotated[
     float | None, Option(min=0.001, max=0.999, help="Give it to this share of writers first.")
 ]
 
+RewardName = Literal["words", "keystrokes", "letters"]
+Reward = Annotated[
+    RewardName | None, Option(help="What an accepted word is worth. Default: the policy's own.")
+]
+
 Format = Annotated[
     Literal["text", "csv", "jsonl"] | None,
     Option("--format", help="Default: from each file's suffix."),
@@ -42,7 +47,9 @@ Column = Annotated[
 Encoding = Annotated[str, Option(help="Of the input.")]
 
 Server = Annotated[str, Option(metavar="HOST:PORT", help="A running `phrasebar serve`.")]
-Token = Annotated[str | None, Option(help="An API token. Prefer PHRASEBAR_TOKEN.")]
+Token = Annotated[
+    str | None, Option(help="An API token or a writer token. Prefer PHRASEBAR_TOKEN.")
+]
 Tls = Annotated[bool, Option("--tls", help="Connect with TLS, trusting the public authorities.")]
 ServerCa = Annotated[Path | None, Option(help="Connect with TLS, trusting this PEM file.")]
 ClientCert = Annotated[

@@ -26,13 +26,14 @@ def list_(redis: shared.Redis = shared.REDIS, as_json: shared.Json = False) -> N
         (
             r.version,
             roles.get(r.version, "") if r is state.record(r.version) else "",
+            r.reward,
             r.parent or "",
             when(r.published_at),
             r.evidence.get("source", ""),
         )
         for r in state.records
     ]
-    print_table([("version", "", "parent", "published", "by"), *rows])
+    print_table([("version", "", "reward", "parent", "published", "by"), *rows])
     if state.paused:
         print("Publishing is paused: see `policy resume`.")
 
@@ -59,6 +60,7 @@ def publish(
     file: Annotated[str, Argument(help="A policy file, or a preset: reference or keystrokes.")],
     redis: shared.Redis = shared.REDIS,
     canary: shared.Canary = None,
+    reward: shared.Reward = None,
     as_json: shared.Json = False,
 ) -> None:
     """Make a policy live, with no gate.
@@ -67,13 +69,14 @@ def publish(
     """
     from phrasebar.policy.presets import load_policy
 
-    policy = load_policy(file)
-    _change(redis, lambda state: state.publishing(policy, {"source": "operator"}, canary), as_json)
+    policy, evidence = load_policy(file).with_reward(reward), {"source": "operator"}
+    command = f"publish {policy.version} {policy.reward} {canary}"
+    _change(redis, command, lambda state: state.publishing(policy, evidence, canary), as_json)
 
 
 def rollback(
     version: Annotated[
-        str | None, Argument(help="Default: end the canary, or else the live one's parent.")
+        str | None, Argument(help="Default: end the canary, or else undo the last change.")
     ] = None,
     redis: shared.Redis = shared.REDIS,
     as_json: shared.Json = False,
@@ -82,7 +85,7 @@ def rollback(
 
     Example: phrasebar policy rollback
     """
-    _change(redis, lambda state: state.rolling_back(version), as_json)
+    _change(redis, f"rollback {version}", lambda state: state.rolling_back(version), as_json)
 
 
 def resume(redis: shared.Redis = shared.REDIS, as_json: shared.Json = False) -> None:
@@ -90,7 +93,7 @@ def resume(redis: shared.Redis = shared.REDIS, as_json: shared.Json = False) -> 
 
     Example: phrasebar policy resume
     """
-    _change(redis, lambda state: state.resuming(), as_json)
+    _change(redis, "resume", lambda state: state.resuming(), as_json)
 
 
 def promote(redis: shared.Redis = shared.REDIS, as_json: shared.Json = False) -> None:
@@ -98,7 +101,7 @@ def promote(redis: shared.Redis = shared.REDIS, as_json: shared.Json = False) ->
 
     Example: phrasebar policy promote
     """
-    _change(redis, lambda state: state.ending_canary(promote=True), as_json)
+    _change(redis, "promote", lambda state: state.promoting(), as_json)
 
 
 def summary(state: "Registry") -> dict[str, object]:
@@ -113,11 +116,13 @@ def _read(redis: str) -> "Registry":
     return read_registry(Store(redis))
 
 
-def _change(redis: str, change: Callable[["Registry"], "Registry"], as_json: bool) -> None:
+def _change(
+    redis: str, command: str, change: Callable[["Registry"], "Registry"], as_json: bool
+) -> None:
     from phrasebar.store.connection import Store
     from phrasebar.store.registry import update_registry
 
-    show(summary(update_registry(Store(redis), change)), as_json)
+    show(summary(update_registry(Store(redis), change, command)), as_json)
 
 
 COMMANDS: dict[str, Callable[..., None]] = {

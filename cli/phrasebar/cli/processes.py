@@ -47,6 +47,7 @@ def redis_command(folder: Path, port: int) -> list[str]:
         "dir": folder,
         "appendonly": "yes",
         "appendfsync": "always",
+        "auto-aof-rewrite-min-size": "1mb",  # until a rewrite, the file keeps archived events
         "save": "",
     }
     return [

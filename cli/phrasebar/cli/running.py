@@ -9,9 +9,13 @@ from typer import Argument, Option
 
 from phrasebar.cli import options as shared
 from phrasebar.cli.output import show, when
+from phrasebar.errors import ConfigError
 from phrasebar.server.config import Config
 
-_FOLLOW_SECONDS = 2.0
+_FOLLOW_SECONDS = 5.0
+WriterKeyFile = Annotated[
+    Path | None, Option(help="Keys of 32 or more characters that sign writer tokens, newest first.")
+]
 
 
 def serve(
@@ -27,7 +31,10 @@ def serve(
         int, Option(min=0, help="Processes; 0 means one per core.")
     ] = Config.workers,
     key_file: shared.KeyFile = None,
-    token_file: Annotated[Path | None, Option(help="API tokens, one per line.")] = None,
+    writer_key_file: WriterKeyFile = None,
+    token_file: Annotated[
+        Path | None, Option(help="API tokens for trusted back ends, one per line.")
+    ] = None,
     tls_cert: Annotated[Path | None, Option(help="The server's PEM certificate chain.")] = None,
     tls_key: Annotated[Path | None, Option(help="Its private key.")] = None,
     client_ca: Annotated[
@@ -37,7 +44,7 @@ def serve(
         bool, Option("--insecure", help="Allow a public address without TLS and authentication.")
     ] = False,
     log_share: Annotated[
-        float, Option(min=0, max=1, help="The share of bars that get a ticket.")
+        float, Option(min=0, max=1, help="The share of words whose bars get a ticket.")
     ] = Config.log_share,
     ticket_hours: Annotated[
         float, Option(min=0, help="How long a ticket can be reported.")
@@ -48,6 +55,7 @@ def serve(
     max_streams: Annotated[
         int, Option(min=1, help="Open streams per process.")
     ] = Config.max_streams,
+    seed: Annotated[int | None, Option(min=0, help="Makes draws repeatable, for tests.")] = None,
 ) -> None:
     """Serve suggestions over gRPC until SIGTERM.
 
@@ -61,6 +69,25 @@ def serve(
     serving.serve(Config(**settings))
 
 
+def token(
+    writer_id: Annotated[str, Argument(help="The writer whom the token stands for.")],
+    writer_key_file: Annotated[Path, Option(help="As the servers have it.")],
+    lifetime: Annotated[str, Option(metavar="DURATION", help="How long it is good for.")] = "1h",
+    writer_rate: Annotated[
+        float | None, Option(min=0.001, help="Requests a second. Default: the server's limit.")
+    ] = None,
+) -> None:
+    """Print a writer token, with which a device can act as this writer and no other.
+
+    Example: phrasebar token user-17 --writer-key-file writer-keys
+    """
+    from phrasebar.server import writer_tokens
+    from phrasebar.server.keys import read_secrets
+
+    key = read_secrets(writer_key_file, writer_tokens.SHORTEST_KEY)[0]
+    print(writer_tokens.mint(key, writer_id, shared.parse_duration(lifetime), writer_rate))
+
+
 def archive(
     archive: shared.ArchiveFolder,
     redis: shared.Redis = shared.REDIS,
@@ -68,6 +95,10 @@ def archive(
     retention_days: Annotated[
         int | None, Option(min=1, help="Remembered by the archive. At first, 30.")
     ] = None,
+    take_over: Annotated[
+        bool,
+        Option("--take-over", help="Become this Redis's archive, in place of one that is gone."),
+    ] = False,
     as_json: shared.Json = False,
 ) -> None:
     """Move events from Redis to the Parquet archive.
@@ -78,15 +109,19 @@ def archive(
     from phrasebar.store.connection import Store
     from phrasebar.trainer.archive import Archive
 
-    store = Store(redis)
+    store, folder = Store(redis), Archive(archive)
+    if take_over:
+        folder.open(store, retention_days, take_over)
     if follow:
-        repeat(lambda: Archive(archive).sync(store, retention_days), _FOLLOW_SECONDS)
+        repeat(lambda: folder.sync(store, retention_days), _FOLLOW_SECONDS)
     else:
-        show(Archive(archive).sync(store, retention_days)._asdict(), as_json)
+        drained = folder.sync(store, retention_days)._asdict()
+        damaged = [str(path) for path in folder.verify()]
+        show(drained | ({"damaged": damaged} if damaged else {}), as_json)
 
 
 def erase(
-    writer_id: Annotated[str, Argument(help="As the client sends it.")],
+    writer_id: Annotated[str, Argument(help="As the client or its writer token gives it.")],
     archive: shared.ArchiveFolder,
     redis: shared.Redis = shared.REDIS,
     key_file: shared.KeyFile = None,
@@ -96,16 +131,23 @@ def erase(
 
     Example: phrasebar erase 3f9c0a --archive archive --key-file keys
     """
-    from phrasebar.server.keys import Keyring
+    from phrasebar.server.keys import Keyring, local_key_file, read_secrets
     from phrasebar.store.connection import Store
+    from phrasebar.trainer import erasure
     from phrasebar.trainer.archive import Archive
 
-    hashes = Keyring.load(key_file).all_hashes(writer_id)
-    show({"erased": Archive.existing(archive).erase(Store(redis), hashes)}, as_json)
+    if not (key_file or local_key_file().exists()):
+        raise ConfigError("there is no local key, so it wrote nothing here: give --key-file")
+    if not writer_id:
+        raise ConfigError("the writer id is empty")
+    hashes = Keyring(read_secrets(key_file or local_key_file())).all_hashes(writer_id)
+    show({"erased": erasure.erase(Archive.existing(archive), Store(redis), hashes)}, as_json)
 
 
 def status(redis: shared.Redis = shared.REDIS, as_json: shared.Json = False) -> None:
     """The live policy, the backlog, the last runs, and acceptance in this hour and the last.
+
+    Acceptance is that of the logged sample of words.
 
     Example: phrasebar status
     """
@@ -179,6 +221,7 @@ def bench(
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "serve": serve,
+    "token": token,
     "archive": archive,
     "erase": erase,
     "status": status,

@@ -101,7 +101,7 @@ def simulate(
     model: shared.Model,
     writer: Annotated[Kind, Option(help="The kind of simulated writer.")] = "long-words",
     bars: Annotated[
-        int, Option(min=1, help="How many bars to answer; a typist finishes the line.")
+        int, Option(min=1, help="How many bars to have logged; a typist finishes the line.")
     ] = 2000,
     writers: Annotated[int, Option(min=1, help="How many writer ids to share them among.")] = 50,
     server: Annotated[

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import signal
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -24,11 +25,13 @@ def run_keyboard(
     """Serve until interrupted. `policies` can be swapped in, besides the presets."""
 
     async def serve() -> None:
+        stop = asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
         swaps = _swaps(redis, policies or {}) if redis else {}
         async with Bridge(server, swaps, settings).listen(port) as url:
             print(f"The keyboard is at {url} (Ctrl-C stops it)", flush=True)
             on_ready(url)
-            await asyncio.Event().wait()
+            await stop.wait()
 
     with contextlib.suppress(KeyboardInterrupt):
         asyncio.run(serve())

@@ -11,28 +11,24 @@ import secrets
 import shutil
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from datetime import UTC, date, datetime
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from phrasebar.atomic import replacing
-from phrasebar.errors import ConflictError, LogError
-from phrasebar.store import events, registry, status
+from phrasebar.errors import ConfigError, ConflictError, LogError
+from phrasebar.store import events, pseudonyms, registry, status
 from phrasebar.store.connection import Store
+from phrasebar.trainer import archive_files
 from phrasebar.trainer import log as logs
 from phrasebar.trainer.events import parse_event
 
 _READ_AT_ONCE = 5_000
-_EVENTS_PER_FILE = 50_000
-_SMALL_BYTES = 16 << 20
-_MOST_SMALL_FILES = 32
-_DAY_MS = 86_400_000
+_EVENTS_PER_WRITE = 50_000
 
 log = logging.getLogger(__name__)
 
@@ -40,9 +36,12 @@ log = logging.getLogger(__name__)
 class Settings(BaseModel):
     """Kept in the archive, so that no job's default can undo another's choice."""
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
+    id: str = Field(default_factory=lambda: secrets.token_hex(8))
     retention_days: int = 30
-    erased: dict[str, int] = {}  # writer hash: when, in ms
+    # Writer hash: when, in ms. Their events are dropped until no earlier ticket could be kept,
+    # so the hash is never stored beside a row that it would link.
+    erased: dict[str, int] = {}
 
 
 class Drained(NamedTuple):
@@ -52,14 +51,15 @@ class Drained(NamedTuple):
 
 class Archive:
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self.reports = path / "reports"
+        self.path = path.absolute()
+        self.reports = self.path / "reports"
+        self._settings_file = self.path / "archive.json"
 
     @classmethod
     def existing(cls, path: Path) -> Self:
-        if not (path / "archive.json").exists():
+        if not (archive := cls(path))._settings_file.exists():
             raise LogError(f"{path} is not an archive: `phrasebar archive` makes one")
-        return cls(path)
+        return archive
 
     @contextlib.contextmanager
     def lock(self, name: str = "files", wait: bool = True) -> Iterator[None]:
@@ -72,21 +72,54 @@ class Archive:
                 raise ConflictError(f"another {name} run is using {self.path}") from None
             yield
 
-    def files(self, kind: str = "events") -> list[Path]:
-        return sorted(self.path.glob(f"{kind}/*/*.parquet"))
+    def files(self, kind: str = "events", suffix: str = "parquet") -> list[Path]:
+        return sorted(self.path.glob(f"{kind}/*/*.{suffix}"))
+
+    def verify(self) -> list[Path]:
+        """Set damaged files aside, and list all that have been."""
+        with self.lock():
+            archive_files.intact(self.files())
+            return self.files("set-aside", "damaged")
+
+    def open(
+        self, store: Store, retention_days: int | None = None, take_over: bool = False
+    ) -> None:
+        """Expire old days, which needs neither Redis nor free space; then claim the Redis."""
+        exists = self._settings_file.exists()
+        if exists:
+            with self.lock():
+                self._expire(retention_days or self.settings().retention_days)
+                self._upgrade()
+        owner_id, _, owner_path = events.read_owner(store).partition(" ")
+        if owner_id:
+            is_taken = not exists or owner_id != self.settings().id
+        else:  # an archive of format 1 leaves only its job's status
+            is_taken = not exists and "archive" in status.read_jobs(store)
+        if is_taken and not take_over:
+            raise ConfigError(
+                f"the events of {store.name} go to {owner_path or 'another archive'}, not to "
+                f"{self.path}; if that one is gone, run `phrasebar archive --take-over`"
+            )
+        with self.lock():
+            settings = self.settings()
+            settings.retention_days = retention_days or settings.retention_days
+            oldest_ms = 1000 * time.time() - (settings.retention_days + 2) * logs.DAY_MS
+            settings.erased = {w: when for w, when in settings.erased.items() if when > oldest_ms}
+            self.save(settings)
+        if owner_id != settings.id:
+            events.write_owner(store, f"{settings.id} {self.path}")
 
     def sync(self, store: Store, retention_days: int | None = None) -> Drained:
         """Move the events now in Redis to the archive, and do the housekeeping."""
+        self.open(store, retention_days)
         with self.lock():
-            settings = self._settings()
-            settings.retention_days = retention_days or settings.retention_days
-            self._save(settings)
-            drained = self._drain(store, settings)  # first, since it makes room in a full Redis
+            drained = self._drain(store)  # first, since it makes room in a full Redis
+            self._expire(self.settings().retention_days)
             self._mirror_registry(store)
-            self._expire(settings.retention_days)
-            self._compact()
-            set_aside = sum(pq.read_metadata(path).num_rows for path in self.files("set-aside"))
-        figures = {"archived": drained.archived, "set_aside": set_aside}
+            bad = archive_files.intact(self.files("set-aside"))
+            set_aside = sum(len(archive_files.read(path, ["cause"])) for path in bad)
+            set_aside += len(self.files("set-aside", "damaged"))
+        figures: dict[str, float] = {"archived": drained.archived, "set_aside": set_aside}
         job = status.JobStatus(finished_at=time.time(), decision="drained", figures=figures)
         status.write_job(store, "archive", job)
         return drained
@@ -95,33 +128,26 @@ class Archive:
         with self.lock():
             self._mirror_registry(store)
 
-    def erase(self, store: Store, writers: Sequence[str]) -> int:
-        """Remove some writer hashes' events, now and if they are reported late. Return how many."""
-        with self.lock():
-            settings = self._settings()
-            self._drain(store, settings)
-            settings.erased |= dict.fromkeys(writers, int(time.time() * 1000))
-            self._save(settings)
-            self._sweep_drafts()
-            erased = 0
-            for kind, name in (("events", "writer"), ("set-aside", "event")):
-                for path in self.files(kind):
-                    column = pq.read_table(path, columns=[name])[name]
-                    theirs = pc.match_substring_regex(column, "|".join(writers))
-                    if count := pc.sum(theirs).as_py():
-                        _write(path, pq.read_table(path).filter(pc.invert(theirs)))
-                        erased += count
-            return erased
-
-    def _settings(self) -> Settings:
-        path = self.path / "archive.json"
+    def settings(self) -> Settings:
+        path = self._settings_file
         try:
             return Settings.model_validate_json(path.read_bytes()) if path.exists() else Settings()
         except ValidationError as error:
             raise LogError(f"{path} is damaged, or from a later release") from error
 
-    def _save(self, settings: Settings) -> None:
-        _write_if_changed(self.path / "archive.json", settings.model_dump_json(indent=2))
+    def save(self, settings: Settings) -> None:
+        _write_if_changed(self._settings_file, settings.model_dump_json(indent=2))
+
+    def _upgrade(self) -> None:
+        """From format 1, whose archiver also set aside any events of a later format."""
+        settings = self.settings()
+        if settings.format == 1:
+            for path in archive_files.intact(self.files()):
+                archive_files.write(path.parent, [logs.upgraded(archive_files.read(path))], [path])
+            for path in archive_files.intact(self.files("set-aside")):
+                _, bad = self._store(archive_files.read(path)["event"].to_pylist(), settings)
+                archive_files.write(path.parent, [bad], [path])
+            self.save(settings.model_copy(update={"format": 2}))
 
     def _mirror_registry(self, store: Store) -> None:
         """Copy the registry from Redis, or back to a Redis that has lost it."""
@@ -133,104 +159,79 @@ class Archive:
             log.warning("restored the policy registry from the archive", extra={"live": saved.live})
         current = registry.read_registry(store)
         if any(record not in current.records for record in saved.records):
-            # Redis was wiped and then written to. Its choice of live policy stands.
+            # Redis was wiped and then written to.
             current = registry.update_registry(store, lambda state: state.remembering(saved))
         _write_if_changed(path, current.model_dump_json(indent=2))
 
-    def _drain(self, store: Store, settings: Settings) -> Drained:
+    def _drain(self, store: Store) -> Drained:
         archived = set_aside = 0
+        settings = self.settings()
         for batch in _batches(store):
-            by_day: dict[int, list[dict[str, Any]]] = defaultdict(list)
-            bad = []
-            for entry in (entry for entries in batch.values() for entry in entries):
-                try:
-                    row = parse_event(entry.event)
-                except LogError as error:
-                    bad.append({"event": entry.event, "cause": str(error)})
-                    continue
-                if row["issued_ms"] > settings.erased.get(row["writer"], 0):
-                    by_day[row["issued_ms"] // _DAY_MS].append(row)
-            for day, rows in by_day.items():
-                _write(self._new_file("events", day * 86400), logs.from_rows(rows))
-            if bad:
-                _write(self._new_file("set-aside", time.time()), pa.Table.from_pylist(bad))
+            data = (entry.event for entries in batch.values() for entry in entries)
+            issued, bad = self._store(data, settings)
+            if len(bad):
+                archive_files.write(self._folder("set-aside", time.time()), [bad])
                 log.warning("set bad events aside", extra={"count": len(bad)})
             for stream, entries in batch.items():
                 events.delete(store, stream, [entry.id for entry in entries])
-            archived, set_aside = archived + sum(map(len, by_day.values())), set_aside + len(bad)
+            events.note_recent(store, dict(issued))
+            archived, set_aside = archived + len(issued), set_aside + len(bad)
         return Drained(archived, set_aside)
 
-    def _new_file(self, kind: str, when: float) -> Path:
-        return _fresh_name(self.path / kind / _day(when).isoformat())
+    def _store(
+        self, data: Iterable[bytes], settings: Settings
+    ) -> tuple[list[tuple[str, float]], pa.Table]:
+        """Write the good events. Return their ids and exact times, and a table of the bad ones."""
+        erased = defaultdict(list)
+        for writer_hash in settings.erased:
+            for cohort in (pseudonyms.cohort_of(writer_hash), writer_hash):
+                erased[cohort].append(writer_hash)
+        by_day: dict[int, list[dict[str, Any]]] = defaultdict(list)
+        issued, bad = [], []
+        for event in data:
+            try:
+                row = parse_event(event)
+            except LogError as error:
+                bad.append({"event": event, "cause": str(error)})
+                continue
+            names = row["cohort"], row["erasure_tag"], bytes.fromhex(row["id"])
+            if not any(pseudonyms.is_written_by(w, *names) for w in erased.get(row["cohort"], ())):
+                issued.append((row["id"], row["issued_ms"] / 1000))
+                row["issued_ms"] -= row["issued_ms"] % logs.DAY_MS
+                by_day[row["issued_ms"]].append(row)
+        for day_ms, rows in by_day.items():
+            archive_files.mix_in(self._folder("events", day_ms / 1000), logs.from_rows(rows))
+        return issued, pa.Table.from_pylist(bad)
+
+    def _folder(self, kind: str, when: float) -> Path:
+        return self.path / kind / f"{datetime.fromtimestamp(max(when, 0), UTC):%Y-%m-%d}"
 
     def _expire(self, retention_days: int) -> None:
-        oldest = _day(time.time() - retention_days * 86400).isoformat()
         for kind in ("events", "set-aside", "reports"):
-            for folder in self.path.glob(f"{kind}/????-??-??"):
-                if folder.name < oldest:
+            oldest = self._folder(kind, time.time() - retention_days * 86400)
+            for folder in oldest.parent.glob("????-??-??"):
+                if folder < oldest:
                     shutil.rmtree(folder)
-
-    def _sweep_drafts(self) -> None:
         for draft in self.path.glob("*/*/.*.parquet.*.draft"):
             draft.unlink()
 
-    def _compact(self) -> None:
-        """Merge each day's small files, which `archive --follow` leaves by the thousand."""
-        self._sweep_drafts()
-        for folder in (*self.path.glob("events/*/"), *self.path.glob("set-aside/*/")):
-            small = [
-                path for path in folder.glob("*.parquet") if path.stat().st_size < _SMALL_BYTES
-            ]
-            if len(small) > _MOST_SMALL_FILES:
-                _merge(sorted(small), _fresh_name(folder))
-
 
 def _batches(store: Store) -> Iterator[dict[str, list[events.Entry]]]:
-    """The entries that are in the streams now, by stream, a file's worth at a time."""
-    batch: dict[str, list[events.Entry]] = defaultdict(list)
-    for stream in events.streams(store):
-        after, until = None, events.last_id(store, stream)
-        while until and (entries := events.read(store, stream, after, until, _READ_AT_ONCE)):
-            batch[stream] += entries
-            after = entries[-1].id
-            if sum(map(len, batch.values())) >= _EVENTS_PER_FILE:
-                yield batch
-                batch = defaultdict(list)
-    if batch:
+    """The entries that are in the streams now, by stream. The caller deletes each batch."""
+    pending = events.streams(store)
+    while pending:
+        # Where a drain was cut short, what it left comes first.
+        streams, pending = pending, [s for s in pending if not events.detach(store, s)]
+        batch: dict[str, list[events.Entry]] = {}
+        for stream in map(events.detached, streams):
+            after, batch[stream] = None, []
+            while entries := events.read(store, stream, after, _READ_AT_ONCE):
+                batch[stream] += entries
+                after = entries[-1].id
+                if sum(map(len, batch.values())) >= _EVENTS_PER_WRITE:
+                    yield batch
+                    batch = {stream: []}
         yield batch
-
-
-def _merge(parts: Sequence[Path], whole: Path) -> None:
-    try:
-        with (
-            replacing(whole) as draft,
-            pq.ParquetWriter(draft, pq.read_schema(parts[0]), compression="zstd") as writer,
-        ):
-            pending: list[pa.Table] = []
-            for part in parts:
-                pending.append(pq.read_table(part))
-                if part == parts[-1] or sum(map(len, pending)) >= _EVENTS_PER_FILE:
-                    writer.write_table(pa.concat_tables(pending))
-                    pending = []
-    except (pa.ArrowException, ValueError) as error:
-        raise LogError(
-            f"{whole.parent} holds a file that is damaged, or from a later release"
-        ) from error
-    for part in parts:
-        part.unlink()
-
-
-def _day(when: float) -> date:
-    return datetime.fromtimestamp(max(when, 0), UTC).date()
-
-
-def _fresh_name(folder: Path) -> Path:
-    return folder / f"{time.time_ns()}-{secrets.token_hex(4)}.parquet"
-
-
-def _write(path: Path, table: pa.Table) -> None:
-    with replacing(path) as draft:
-        pq.write_table(table, draft, compression="zstd")
 
 
 def _write_if_changed(path: Path, text: str) -> None:

@@ -1,4 +1,4 @@
-"""A policy's reward estimated from another's log. Intervals treat writers as clusters."""
+"""A policy's reward estimated from another's log. Intervals treat cohorts as clusters."""
 
 import math
 from collections.abc import Callable
@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 
 from phrasebar.compiled import Array
 from phrasebar.trainer.sample import Sample
+from phrasebar.trainer.thresholds import LEVEL
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Interval:
 
 
 class Totals(NamedTuple):
-    """Sums over bars. Each field is a number, or an array with an entry per writer."""
+    """Sums over bars. Each field is a number, or an array with an entry per cohort."""
 
     bars: Array
     phrases: Array
@@ -32,7 +33,7 @@ class Totals(NamedTuple):
     weighted_reward: Array
 
 
-def by_writer(
+def by_cohort(
     sample: Sample, weights: Array, influence: Array, weighted: Array | None = None
 ) -> Array:
     """The fields of Totals as rows, from a weight for each phrase.
@@ -48,7 +49,7 @@ def by_writer(
             (rewards, weights, weights * (rewards if weighted is None else weighted)),
         ),
     )
-    return np.array([np.bincount(sample.writer, influence * values) for values in per_bar])
+    return np.array([np.bincount(sample.cohort, influence * values) for values in per_bar])
 
 
 def logged(totals: Totals) -> Array:
@@ -71,19 +72,25 @@ def self_normalised(totals: Totals) -> Array:
     return plain(totals) / mean_weight(totals)
 
 
-def jackknife(statistic: Callable[[Array], Array], sums: Array, level: float = 0.95) -> Interval:
-    """A t interval from leaving out one writer, which is one column of `sums`, at a time."""
+def jackknife(statistic: Callable[[Array], Array], sums: Array, level: float = LEVEL) -> Interval:
+    """A t interval from leaving out one cluster, which is one column of `sums`, at a time."""
     sums = sums[:, sums.any(axis=0)]
-    writers, total = sums.shape[1], sums.sum(axis=1)
+    clusters, total = sums.shape[1], sums.sum(axis=1)
     with np.errstate(all="ignore"):
         value = float(statistic(total))
         error = (
-            math.sqrt((writers - 1) * statistic(total[:, None] - sums).var())
-            if writers > 1
+            math.sqrt((clusters - 1) * statistic(total[:, None] - sums).var())
+            if clusters > 1
             else math.nan
         )
-    margin = stdtrit(writers - 1, (1 + level) / 2) * error if math.isfinite(error) else math.inf
+    margin = stdtrit(clusters - 1, (1 + level) / 2) * error if math.isfinite(error) else math.inf
     return Interval(value, float(value - margin), float(value + margin))
+
+
+def clustered_mean(values: Array, cohort: Array, weights: Array, level: float = LEVEL) -> Interval:
+    """Σ weight · value / Σ weight, with an interval that treats each cohort as one observation."""
+    sums = np.array([np.bincount(cohort, weights * x) for x in (values, 1)])
+    return jackknife(lambda total: total[0] / total[1], sums, level)
 
 
 def estimate(estimator: Callable[[Totals], Array], sums: Array) -> Interval:

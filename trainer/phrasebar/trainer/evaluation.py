@@ -10,14 +10,11 @@ from phrasebar.compiled import Array
 from phrasebar.policy.policy import Policy
 from phrasebar.trainer import estimators
 from phrasebar.trainer.estimators import Interval, estimate
-from phrasebar.trainer.objectives import M
 from phrasebar.trainer.sample import Sample
+from phrasebar.trainer.thresholds import FEWEST_COHORTS, FEWEST_EFFECTIVE, MEAN_WEIGHT_RANGE, M
 from phrasebar.trainer.weighting import WEIGHTINGS, truncated
 
 BOUNDS = (1, 2, 5, M, 20, 50, 100, math.inf)
-FEWEST_WRITERS = 20
-FEWEST_EFFECTIVE = 100
-_PLAUSIBLE_MEAN_WEIGHT = (0.5, 1.5)
 
 
 @dataclass(frozen=True)
@@ -34,7 +31,7 @@ class AtBound:
 @dataclass(frozen=True)
 class Evaluation:
     bars: int
-    writers: int
+    cohorts: int
     logged: Interval
     estimates: list[AtBound]
     doubts: list[str]  # why the log cannot support an answer, if it cannot
@@ -57,12 +54,12 @@ def evaluate(
     """Estimates of reward per bar, from a log weight for each phrase."""
     influence = np.ones(len(sample)) if influence is None else influence
     counted = influence[sample.bar]
-    bars, writers = int(np.count_nonzero(influence)), len(np.unique(sample.writer[influence > 0]))
+    bars, cohorts = int(np.count_nonzero(influence)), len(np.unique(sample.cohort[influence > 0]))
     largest_reward = max(sample.rewards.sum(axis=1).max(), sample.drawn.shape[1])
     estimates = []
     for bound in sorted({*bounds, M}):
         weights = truncated(log_weights, bound)
-        sums = estimators.by_writer(sample, weights, influence)
+        sums = estimators.by_cohort(sample, weights, influence)
         estimates.append(
             AtBound(
                 bound,
@@ -76,19 +73,19 @@ def evaluate(
         )
     usual = next(row for row in estimates if row.bound == M)
     return Evaluation(
-        bars, writers, estimate(estimators.logged, sums), estimates, _doubts(writers, usual)
+        bars, cohorts, estimate(estimators.logged, sums), estimates, _doubts(cohorts, usual)
     )
 
 
-def _doubts(writers: int, usual: AtBound) -> list[str]:
+def _doubts(cohorts: int, usual: AtBound) -> list[str]:
     doubts = []
-    if writers < FEWEST_WRITERS:
-        doubts.append(f"it has {writers} writer(s), and intervals need {FEWEST_WRITERS}")
+    if cohorts < FEWEST_COHORTS:
+        doubts.append(f"it has {cohorts} cohort(s) of writers, and intervals need {FEWEST_COHORTS}")
     if usual.effective_size < FEWEST_EFFECTIVE:
         doubts.append(
             f"the effective sample size is {usual.effective_size:.0f}, under {FEWEST_EFFECTIVE}"
         )
-    low, high = _PLAUSIBLE_MEAN_WEIGHT
+    low, high = MEAN_WEIGHT_RANGE
     if not low <= usual.mean_weight <= high:
         doubts.append(
             f"the mean weight is {usual.mean_weight:.2f}, not near 1: "

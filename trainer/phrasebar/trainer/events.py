@@ -13,7 +13,6 @@ from phrasebar.trainer import log as logs
 from phrasebar.v1.event_pb2 import Event
 
 _LARGEST_EVENT = 1 << 20
-_DAY_MS = 86_400_000
 _read_ticket = operator.attrgetter(*logs.TICKET_COLUMNS)
 
 
@@ -23,7 +22,7 @@ def parse_event(data: bytes) -> dict[str, Any]:
         event = Event.FromString(data) if len(data) <= _LARGEST_EVENT else Event()
     except DecodeError:
         raise LogError("not an event") from None
-    if event.format != EVENT_FORMAT:
+    if not 1 <= event.format <= EVENT_FORMAT:
         raise LogError("not an event, or one from a later release")
     ticket = event.ticket
     row = dict(zip(logs.TICKET_COLUMNS, _read_ticket(ticket), strict=True))
@@ -31,6 +30,8 @@ def parse_event(data: bytes) -> dict[str, Any]:
     propensities = row["log_propensities"] = ticket.log_propensities[:]
     shown = row["shown"] = ticket.shown[:]
     row["id"] = ticket.id.hex()
+    if not ticket.erasure_tag:
+        row["rollout_ms"] = ticket.issued_ms  # as `logs.upgraded` has it
     row["phrase"] = event.phrase
     row["words_accepted"] = event.words_accepted
     row["revision"] = event.revision
@@ -41,7 +42,7 @@ def parse_event(data: bytes) -> dict[str, Any]:
         for name in ("keystrokes", "words_shown", "characters"):
             row[f"episode_{name}"] = getattr(event.episode, name)
 
-    if not (ticket.id and 0 < ticket.issued_ms < time.time() * 1000 + _DAY_MS):
+    if not (ticket.id and 0 < ticket.issued_ms < time.time() * 1000 + logs.DAY_MS):
         raise LogError("no id, or an impossible time")
     if not (logs.has_bar_shape(phrases, propensities) and len(shown) == len(phrases)):
         raise LogError("its phrases do not make a bar")

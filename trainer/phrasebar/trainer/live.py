@@ -1,36 +1,24 @@
 """Simulated writers at a real server, through the client library."""
 
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+import grpc
 import numpy as np
 
-from phrasebar.client import Client, Keyboard
+from phrasebar.client import Client, ClientError, Keyboard
 from phrasebar.errors import PhrasebarError
 from phrasebar.ngram.vocabulary import UNKNOWN_ID
 from phrasebar.policy.query import Lexicon
 from phrasebar.text.tokens import fold
-from phrasebar.trainer.simulation import POPULATION, read_queries
+from phrasebar.trainer.simulation import Tally, read_queries
 from phrasebar.trainer.typist import Passage
 from phrasebar.trainer.writers import Writer
-from phrasebar.v1.suggestion_pb2 import Outcome
+from phrasebar.v1.suggestion_pb2 import Outcome, SuggestRequest
 
-_BATCH = 200
+_PAUSE_SECONDS = 0.1
 _PATIENCE_SECONDS = 30.0
-
-
-@dataclass
-class Tally:
-    bars: int = 0
-    words_shown: int = 0
-    words_accepted: int = 0
-    keystrokes: int = 0  # of typists at a server
-    characters: int = 0  # likewise
-    policy_version: str = ""  # the last one seen
-
-    @property
-    def words_per_bar(self) -> float:
-        return self.words_accepted / max(self.bars, 1)
 
 
 def _encode(lexicon: Lexicon, words: Iterable[str]) -> list[int]:
@@ -41,28 +29,32 @@ def answer_bars(
     client: Client,
     lexicon: Lexicon,
     writer: Writer,
-    contexts: Sequence[str],
+    requests: Sequence[SuggestRequest],
     random: np.random.Generator,
-    population: int = POPULATION,
-) -> Tally:
-    """Ask for a bar after each context, and answer it as one of a population."""
-    tally, outcomes = Tally(), []
-    for index, text in enumerate(contexts):
-        response = client.suggest(text, writer_id=f"simulated-{index % population}")
+    tally: Tally,
+) -> None:
+    """Ask for all the bars on one stream, and answer those that have a ticket."""
+    try:
+        responses = list(client.open_stream(iter(requests)))
+    except grpc.RpcError as error:
+        raise ClientError.of_call(client.address, error) from error
+    outcomes = []
+    for request, response in zip(requests, responses, strict=True):
+        if not response.ticket:
+            continue
         phrases = [_encode(lexicon, suggestion.words) for suggestion in response.suggestions]
-        queries = read_queries(lexicon, [text])
+        queries = read_queries(lexicon, [request.text_before_cursor])
         phrase, words = writer.respond(queries[0], phrases, random) if queries else (0, 0)
+        slot = response.suggestions[phrase].slot if words else 0
+        outcomes.append(Outcome(ticket=response.ticket, slot=slot, words_accepted=words))
         tally.policy_version = response.policy_version
-        tally.bars += 1
+        tally.bars = tally.logged = tally.logged + 1
         tally.words_shown += sum(map(len, phrases))
         tally.words_accepted += words
-        if response.ticket:
-            slot = response.suggestions[phrase].slot if words else 0
-            outcomes.append(Outcome(ticket=response.ticket, slot=slot, words_accepted=words))
-        if outcomes and (len(outcomes) == _BATCH or index == len(contexts) - 1):
-            client.report(outcomes)
-            outcomes = []
-    return tally
+    if outcomes:
+        client.report(outcomes)
+    if any(response.shed for response in responses):
+        time.sleep(_PAUSE_SECONDS)
 
 
 @dataclass(frozen=True)

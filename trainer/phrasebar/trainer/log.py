@@ -12,13 +12,16 @@ from phrasebar.errors import LogError
 from phrasebar.policy.query import Query
 from phrasebar.policy.shape import MAX_SLOTS, MAX_WORDS
 
-FORMAT = 1
+FORMAT = 2
+DAY_MS = 86_400_000
 FORMAT_KEY = b"phrasebar.log.format"
 
 TICKET_COLUMNS = {
     "id": pa.string(),
-    "issued_ms": pa.int64(),
-    "writer": pa.string(),
+    "issued_ms": pa.int64(),  # midnight of its day, in UTC
+    "cohort": pa.string(),
+    "erasure_tag": pa.string(),
+    "rollout_ms": pa.int64(),
     "policy_version": pa.string(),
     "model_version": pa.string(),
     "context": pa.string(),
@@ -58,6 +61,18 @@ def from_rows(rows: Iterable[Mapping[str, Any]]) -> Log:
     return pa.Table.from_pylist(list(rows), SCHEMA)
 
 
+def upgraded(log: Log) -> Log:
+    """From format 1, with nothing lost: each writer is a cohort, and exact times stay."""
+    if "writer" not in log.column_names:
+        return log
+    added = {
+        "cohort": log["writer"],
+        "erasure_tag": pa.repeat("", len(log)),
+        "rollout_ms": log["issued_ms"],
+    }
+    return pa.table([added[n] if n in added else log[n] for n in SCHEMA.names], schema=SCHEMA)
+
+
 def has_bar_shape(phrases: Sequence[str], log_propensities: Sequence[float]) -> bool:
     """The sizes that the kernels rely on."""
     text = " ".join(phrases)
@@ -72,7 +87,7 @@ def has_bar_shape(phrases: Sequence[str], log_propensities: Sequence[float]) -> 
 
 def check_shape(log: Log) -> None:
     columns = ("phrases", "log_propensities", "shown", "phrase", "words_accepted")
-    if any(log[name].null_count for name in (*columns, *Query._fields, "writer")):
+    if any(log[name].null_count for name in (*columns, *Query._fields, "cohort")):
         raise LogError("the log has rows with empty columns")
     for phrases, propensities, shown, phrase, accepted in (
         row.values() for row in rows(log, columns)
@@ -100,6 +115,6 @@ def is_imported(log: Log) -> bool:
     return bool(pc.any(pc.equal(log["policy_version"], IMPORTED)).as_py())
 
 
-def writers(log: Log) -> Array:
-    """A number for each row's writer. Rows without one share a number."""
-    return np.asarray(log["writer"].combine_chunks().dictionary_encode().indices)
+def cohorts(log: Log) -> Array:
+    """A number for each row's cohort. Rows without one share a number."""
+    return np.asarray(log["cohort"].combine_chunks().dictionary_encode().indices)

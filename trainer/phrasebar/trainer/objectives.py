@@ -4,9 +4,8 @@ import numpy as np
 
 from phrasebar.compiled import Array
 from phrasebar.trainer.sample import Sample
+from phrasebar.trainer.thresholds import M
 from phrasebar.trainer.weighting import Weighting, truncated
-
-M = 10.0
 
 
 def tip(sample: Sample, weighting: Weighting, rewards: Array, ratios: Array) -> tuple[float, Array]:

@@ -51,7 +51,9 @@ def import_paper_log(path: Path, lexicon: Lexicon, encoding: str) -> tuple[logs.
         return _query(lexicon, row, offered).to_fields() | {
             "id": f"{number:09}",
             "issued_ms": 0,
-            "writer": row.writer,
+            "cohort": row.writer,
+            "erasure_tag": "",
+            "rollout_ms": 0,
             "policy_version": logs.IMPORTED,
             "model_version": logs.IMPORTED,
             "phrases": [" ".join(row.words)],

@@ -1,5 +1,6 @@
 """A population of simulated writers of one kind, in this process or at a server."""
 
+import contextlib
 import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -13,13 +14,17 @@ from phrasebar.policy.query import Lexicon
 from phrasebar.policy.sampler import Sampler
 from phrasebar.trainer import live, simulation
 from phrasebar.trainer import log as logs
-from phrasebar.trainer.live import Habits, Tally
+from phrasebar.trainer.live import Habits
+from phrasebar.trainer.simulation import Tally
 from phrasebar.trainer.typist import typist_rows
 from phrasebar.trainer.writers import Writer
+from phrasebar.v1.suggestion_pb2 import SuggestRequest
 
 TYPIST = "typist"
 _MOST_LINES = 100_000
 _PASSAGE_CHUNKS = 60
+_BATCH = 500
+_MOST_UNLOGGED = 50_000  # bars in a row
 
 
 class Population:
@@ -43,38 +48,51 @@ class Population:
     def simulate(
         self, policy: Policy, bars: int, max_words: int = simulation.WORDS
     ) -> tuple[logs.Log, Tally]:
-        """The log that a server would have kept."""
-        sampler = Sampler(self._lexicon, policy)
+        """The log that a server would have kept, had it logged every bar."""
+        sampler, tally = Sampler(self._lexicon, policy), Tally(policy_version=policy.version)
         if self._writer:
             queries = simulation.read_queries(self._lexicon, self._contexts(bars))
             log = simulation.simulate_log(sampler, self._writer, queries, self._random, self.size)
         else:
-            rows = typist_rows(sampler, self._passages(bars), self._random, max_words, self.size)
-            log = logs.from_rows(itertools.islice(rows, bars))
-        shown, accepted = (
+            rows: list[dict[str, object]] = []
+            for number, text in enumerate(self._passages(bars)):
+                if len(rows) >= bars:
+                    break
+                writer = number % self.size
+                rows += typist_rows(sampler, text, self._random, max_words, writer, tally)
+            log = logs.from_rows(simulation.with_ids(rows))
+        tally.bars = tally.logged = len(log)
+        tally.words_shown, tally.words_accepted = (
             int(logs.column(log, name).sum()) for name in ("shown", "words_accepted")
         )
-        return log, Tally(len(log), shown, accepted, policy_version=policy.version)
+        return log, tally
 
     def visit(self, server: str, bars: int, habits: Habits = Habits(), **settings: Any) -> Tally:  # noqa: B008
-        """Answer a server's bars, and report every outcome."""
+        """Write at a server until it has logged this many bars, and report every outcome."""
+        tally, unlogged = Tally(), 0
+        names = itertools.cycle(f"simulated-{number}" for number in range(self.size))
         with Client(server, outbox_size=1 << 20, **settings) as client:
-            if self._writer:
-                contexts = self._contexts(bars)
-                return live.answer_bars(
-                    client, self._lexicon, self._writer, contexts, self._random, self.size
-                )
-            tally = Tally()
-            for number, text in enumerate(self._passages(bars)):
-                if tally.bars >= bars:
-                    break
-                client.writer_id = f"simulated-{number % self.size}"
-                keyboard = client.keyboard()
-                live.type_passage(keyboard, self._lexicon, text, habits, tally)
-                keyboard.close()
+            while (logged := tally.logged) < bars:
+                if self._writer:
+                    asked = min(bars - logged, _BATCH)
+                    requests = [
+                        SuggestRequest(text_before_cursor=text, writer_id=next(names))
+                        for text in self._contexts(asked)
+                    ]
+                    live.answer_bars(
+                        client, self._lexicon, self._writer, requests, self._random, tally
+                    )
+                else:
+                    client.writer_id, text = next(names), next(self._passages(1))
+                    with contextlib.closing(client.keyboard()) as keyboard:
+                        live.type_passage(keyboard, self._lexicon, text, habits, tally)
+                    tally.logged, asked = client.outbox.admitted, len(text)
+                unlogged = unlogged + asked if tally.logged == logged else 0
+                if unlogged > _MOST_UNLOGGED:
+                    raise PhrasebarError(f"{server} logs none of these bars: see its --log-share")
             if not client.flush():
                 raise PhrasebarError(f"{server} did not take {len(client.outbox)} outcomes")
-            return tally
+        return tally
 
     def _contexts(self, count: int) -> list[str]:
         return simulation.sample_contexts(self._lines, count, self._random)

@@ -15,10 +15,10 @@ from phrasebar.policy.timing import Timer, best_lengths, probability
 from phrasebar.trainer import log as logs
 from phrasebar.trainer.rewards import Reward, word_accepted
 from phrasebar.trainer.scoring import IMPOSSIBLE, Scorer, encode_phrases
+from phrasebar.trainer.thresholds import LARGEST_COHORT_SHARE
 
-LARGEST_SHARE = 0.04  # of a fit or a gate, that one writer may carry
 TIMING_COLUMNS = (*Query._fields, "phrases", "after_accepting")
-_UNANSWERED = {"writer": "", "phrase": 0, "words_accepted": 0}
+_UNANSWERED = {"cohort": "", "phrase": 0, "words_accepted": 0}
 
 
 class Sample:
@@ -32,7 +32,7 @@ class Sample:
         """`timing` is that of the policies to be scored."""
         self.lexicon, self.log, self._reward, self._timing = lexicon, log, reward, timing
         logs.check_shape(log)
-        self.writer = logs.writers(log)  # per bar
+        self.cohort = logs.cohorts(log)  # per bar
         self.phrases = np.asarray(pc.list_value_length(log["phrases"]))  # per bar
         self.bar = np.repeat(np.arange(len(log)), self.phrases)  # per phrase
         texts = pc.list_flatten(log["phrases"])
@@ -125,11 +125,11 @@ def timing_features(timer: Timer, row: dict[str, Any]) -> tuple[list[list[int]],
     return phrases, timer.features_of(query, phrases, bool(row["after_accepting"]))
 
 
-def capped_influence(writer: Array, included: Array) -> Array:
-    """A weight for each bar: 0 if left out, and below 1 if its writer has too many."""
-    bars = np.bincount(writer, included.astype(float))
-    share = max(LARGEST_SHARE, 1.5 / max(int(np.count_nonzero(bars)), 1))
+def capped_influence(cohort: Array, included: Array) -> Array:
+    """A weight for each bar: 0 if left out, and below 1 if its cohort has too many."""
+    bars = np.bincount(cohort, included.astype(float))
+    share = max(LARGEST_COHORT_SHARE, 1.5 / max(int(np.count_nonzero(bars)), 1))
     cap = bars.max(initial=0)
     for _ in range(100):  # lowering the cap lowers the total, so go on to the fixed point
         cap = min(cap, share * np.minimum(bars, cap).sum())
-    return np.asarray(included * np.minimum(1, cap / np.maximum(bars, 1))[writer])
+    return np.asarray(included * np.minimum(1, cap / np.maximum(bars, 1))[cohort])

@@ -1,8 +1,9 @@
 """Simulated writers answering bars in this process, where the true reward is known."""
 
-import secrets
+import hashlib
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,6 +15,21 @@ from phrasebar.trainer.writers import Writer
 
 SLOTS, WORDS = 3, 6
 POPULATION = 50
+
+
+@dataclass
+class Tally:
+    bars: int = 0
+    logged: int = 0  # those of them that had a ticket
+    words_shown: int = 0
+    words_accepted: int = 0
+    keystrokes: int = 0  # of typists
+    characters: int = 0  # what those keystrokes wrote
+    policy_version: str = ""  # the last one seen
+
+    @property
+    def words_per_bar(self) -> float:
+        return self.words_accepted / max(self.bars, 1)
 
 
 def sample_contexts(lines: Sequence[str], count: int, random: np.random.Generator) -> list[str]:
@@ -45,22 +61,30 @@ def simulate_log(
         if bar.phrases:
             phrase, words = writer.respond(query, bar.visible, random)
             rows.append(log_row(sampler, query, bar, index % population, phrase, words))
-    return logs.from_rows(rows)
+    return logs.from_rows(with_ids(rows))
 
 
 def log_row(
     sampler: Sampler, query: Query, bar: Bar, writer: int, phrase: int, words_accepted: int
 ) -> dict[str, object]:
     return bar.to_fields(sampler.lexicon, query) | {
-        "id": secrets.token_hex(12),
-        "issued_ms": int(time.time() * 1000),
-        "writer": f"simulated-{writer}",
+        "cohort": f"simulated-{writer}",
+        "erasure_tag": "",
+        "rollout_ms": 0,
         "policy_version": sampler.version,
         "model_version": sampler.lexicon.model.version,
         "phrase": phrase,
         "words_accepted": words_accepted,
         "revision": 0,
     }
+
+
+def with_ids(rows: Iterable[dict[str, object]]) -> Iterator[dict[str, object]]:
+    """Date the rows. Each id is a hash of the log so far, so that a seed repeats them too."""
+    so_far, today = hashlib.blake2b(digest_size=12), int(time.time() // 86400) * logs.DAY_MS
+    for row in rows:
+        so_far.update(repr((row["phrases"], row["cohort"], row["words_accepted"])).encode())
+        yield row | {"id": so_far.hexdigest(), "issued_ms": today}
 
 
 def true_reward(

@@ -12,22 +12,28 @@ from typing import Any
 import numpy as np
 
 from phrasebar.errors import ConflictError, PhrasebarError, StoreError
-from phrasebar.policy.policy import Policy
+from phrasebar.policy.policy import Policy, RewardName
 from phrasebar.policy.query import Lexicon
-from phrasebar.store import registry, status
+from phrasebar.store import events, registry, status
 from phrasebar.store.connection import Store
 from phrasebar.store.registry import Registry
 from phrasebar.trainer import log as logs
 from phrasebar.trainer.archive import Archive
-from phrasebar.trainer.canary import judge_canary, net_savings
+from phrasebar.trainer.canary import judge_canary
+from phrasebar.trainer.estimators import Interval
 from phrasebar.trainer.fitting import OBJECTIVES
-from phrasebar.trainer.gate import Verdict, fit_and_judge
+from phrasebar.trainer.gate import Verdict, Withdrawals, fit_and_judge
 from phrasebar.trainer.reading import Window, read_log
 from phrasebar.trainer.report import write_report
 from phrasebar.trainer.rewards import REWARDS
 from phrasebar.trainer.sample import Sample
 from phrasebar.trainer.timing.from_log import learn_from_log
 from phrasebar.trainer.timing.from_text import learn_from_text
+
+_PAUSED = "publishing is paused since a rollback: see `policy resume`"
+
+Learn = Callable[[Sample, Policy, Withdrawals], Verdict]
+Propose = Callable[[Policy, Registry], Verdict | None]
 
 log = logging.getLogger(__name__)
 
@@ -37,10 +43,10 @@ class Plan:
     settle: float  # seconds that a ticket is given to reach its last revision
     window: float  # seconds
     max_bars: int
-    canary: float | None = None  # the share of writers that a new policy takes first
+    canary: float | None = None  # the share of writers that even a proven gain takes first
     dry_run: bool = False
     objective: str = "default"
-    reward: str = "words"
+    reward: RewardName | None = None  # by default, the live policy's
 
 
 @dataclass(frozen=True)
@@ -58,22 +64,27 @@ class Trainer:
         self._lexicon, self._store, self._archive, self._plan = lexicon, store, archive, plan
 
     def train_weights(self) -> Run:
-        plan = self._plan
-        settings = {"objective": plan.objective, "reward": plan.reward}
-        learn = partial(fit_and_judge, fit=OBJECTIVES[plan.objective])
-        return self._run("train", partial(self._from_log, learn, settings))
+        def learn(sample: Sample, live: Policy, withdrawals: Withdrawals) -> Verdict:
+            verdict = fit_and_judge(sample, live, OBJECTIVES[self._plan.objective], withdrawals)
+            verdict.evidence.update(objective=self._plan.objective, reward=live.reward)
+            return verdict
+
+        return self._run("train", partial(self._from_log, learn))
 
     def improve_timing(self) -> Run:
-        return self._run("train-timing", partial(self._from_log, learn_from_log, {}))
+        return self._run("train-timing", partial(self._from_log, learn_from_log))
 
     def start_timing(self, lines: Iterable[str], attention_cost: float, exploration: float) -> Run:
         return self._run(
             "train-timing",
-            lambda live: learn_from_text(self._lexicon, live, lines, attention_cost, exploration),
+            lambda live, _: learn_from_text(
+                self._lexicon, live, lines, attention_cost, exploration
+            ),
         )
 
-    def _run(self, job: str, propose: Callable[[Policy], Verdict | None]) -> Run:
+    def _run(self, job: str, propose: Propose) -> Run:
         started = time.time()
+        self._archive.open(self._store)
         with self._archive.lock("train", wait=False):
             try:
                 run = self._decide(job, propose)
@@ -84,20 +95,17 @@ class Trainer:
             self._record(job, run, started)
             return run
 
-    def _decide(self, job: str, propose: Callable[[Policy], Verdict | None]) -> Run:
+    def _decide(self, job: str, propose: Propose) -> Run:
         log.info("archived", extra=self._archive.sync(self._store)._asdict())
         state = registry.read_registry(self._store)
         live, verdict = state.policy(state.live), None
         if state.canary:
             run = self._judge_canary(state, state.canary)
         elif state.paused and not self._plan.dry_run:
-            run = Run(
-                "paused", "publishing is paused since a rollback: see `policy resume`", state.live
-            )
-        elif verdict := propose(live):
+            run = Run("paused", _PAUSED, state.live)
+        elif verdict := propose(live.with_reward(self._plan.reward), state):
             evidence = {"source": job, "model": self._lexicon.model.version, **verdict.evidence}
-            if (gain := verdict.gain) and math.isfinite(gain.low):
-                evidence |= {"gain": gain.value, "gain_low": gain.low, "gain_high": gain.high}
+            evidence |= _gain_figures(verdict.gain)
             run = self._act(verdict, state, evidence)
         else:
             run = Run("nothing_to_do", "no settled bars in the window", state.live)
@@ -106,27 +114,30 @@ class Trainer:
         )
         return dataclasses.replace(run, report=str(report))
 
-    def _read(self, since: float, favoured: Policy) -> tuple[Sample, int]:
-        window = Window(since, time.time() - self._plan.settle)
-        table, bars = read_log(self._archive.path, window, self._plan.max_bars, favoured.version)
+    def _read(self, policy: Policy, since: float, rollout_ms: int = 0) -> tuple[Sample, int]:
+        """Settled bars, with room for this policy's, under its reward and timing."""
+        until = time.time() - self._plan.settle
+        window = Window(since, until, rollout_ms, events.issued_since(self._store, until))
+        table, bars = read_log(self._archive.path, window, self._plan.max_bars, policy.version)
         log.info("read the archive", extra={"bars": bars, "sampled": len(table)})
-        return Sample(self._lexicon, table, REWARDS[self._plan.reward], favoured.timing), bars
+        return Sample(self._lexicon, table, REWARDS[policy.reward], policy.timing), bars
 
-    def _from_log(
-        self, learn: Callable[[Sample, Policy], Verdict], settings: dict[str, str], live: Policy
-    ) -> Verdict | None:
-        sample, bars = self._read(time.time() - self._plan.window, live)
+    def _from_log(self, learn: Learn, live: Policy, state: Registry) -> Verdict | None:
+        sample, bars = self._read(live, since := time.time() - self._plan.window)
         if not len(sample):
             return None
-        verdict, issued = learn(sample, live), logs.column(sample.log, "issued_ms")
+        lately = sum(when >= max(state.live_ms, 1000 * since) for when in state.withdrawals_ms)
+        verdict = learn(sample, live, Withdrawals(max(state.withdrawals_ms, default=0), lately))
+        issued = logs.column(sample.log, "issued_ms")
         ends = np.array([issued.min(), issued.max()], "datetime64[ms]")
-        data = {"window": "/".join(np.datetime_as_string(ends, "s", "UTC")), "bars": bars}
-        return dataclasses.replace(verdict, evidence={**settings, **data, **verdict.evidence})
+        data = {"window": "/".join(np.datetime_as_string(ends, "D")), "bars": bars}
+        return dataclasses.replace(verdict, evidence={**data, **verdict.evidence})
 
     def _act(self, verdict: Verdict, state: Registry, evidence: dict[str, Any]) -> Run:
-        candidate, share = verdict.candidate, self._plan.canary
+        candidate, share = verdict.candidate, self._plan.canary or verdict.canary_share
         decision = "declined"
         if verdict.publish and candidate:
+            evidence |= {"canary_share": share} if share else {}
             decision = "would_publish" if self._plan.dry_run else "canary" if share else "published"
             state = self._change(state, lambda now: now.publishing(candidate, evidence, share))
         return Run(
@@ -138,18 +149,21 @@ class Trainer:
         )
 
     def _judge_canary(self, state: Registry, canary: registry.Canary) -> Run:
-        sample, _ = self._read(canary.since, state.policy(canary.version))
-        timing = state.policy(canary.version).timing
-        if timing and timing != state.policy(state.live).timing:
-            rewards, units = net_savings(sample, timing.attention_cost)  # it accepts less by design
-        else:
-            rewards, units = sample.per_bar(sample.rewards.sum(axis=1)), np.ones(len(sample))
-        ruling, reason = judge_canary(sample.log, rewards, units, canary, state.live)
-        if ruling == "rolled_back":
-            state = self._change(state, Registry.rolling_back)
-        elif ruling != "waiting":
-            state = self._change(state, lambda now: now.ending_canary(ruling == "promoted"))
-        return Run(ruling, reason, state.live)
+        trial = state.policy(canary.version)
+        sample, bars = self._read(trial, 0, state.rollout_ms)
+        decision, reason, difference = judge_canary(
+            sample, bars, canary, trial, state.policy(state.live)
+        )
+        evidence = {"reward": trial.reward, "bars": bars, **_gain_figures(difference)}
+        if decision == "promoted" and state.paused:
+            return Run("paused", f"{reason}, but {_PAUSED}", state.live, evidence=evidence)
+        if decision == "promoted":
+            state = self._change(state, Registry.promoting)
+        elif decision != "waiting":
+            state = self._change(state, lambda now: now.ending_canary(decision == "rolled_back"))
+        elif difference:
+            state = self._change(state, lambda now: now.counting_look(bars))
+        return Run(decision, reason, state.live, evidence=evidence)
 
     def _change(self, seen: Registry, change: Callable[[Registry], Registry]) -> Registry:
         """Change the registry, unless anything else has since this run read it."""
@@ -173,3 +187,9 @@ class Trainer:
                 finished_at=time.time(), decision=run.decision, reason=run.reason, figures=figures
             )
             status.write_job(self._store, job, last)
+
+
+def _gain_figures(gain: Interval | None) -> dict[str, float]:
+    if not gain or not math.isfinite(gain.low):
+        return {}
+    return {"gain": gain.value, "gain_low": gain.low, "gain_high": gain.high}

@@ -16,7 +16,7 @@ from phrasebar.policy.query import Lexicon, Query
 from phrasebar.policy.sampler import Bar, Sampler
 from phrasebar.text import tokens
 from phrasebar.text.cursor import WINDOW, read_cursor
-from phrasebar.trainer.simulation import SLOTS, log_row
+from phrasebar.trainer.simulation import SLOTS, Tally, log_row
 
 
 class Token(NamedTuple):
@@ -74,6 +74,11 @@ class Keystroke(NamedTuple):
     phrase: int
     words_accepted: int
 
+    @property
+    def presses(self) -> int:
+        """A tap or a letter; and after a word's last letter, its space."""
+        return 1 + (not self.words_accepted and self.letters + 1 == len(self.token.typed))
+
 
 def retype(
     sampler: Sampler, passage: Passage, max_words: int, random: np.random.Generator
@@ -114,8 +119,7 @@ def measure_savings(
         full += sum(token.cost for token in passage.tokens)
         for key in retype(sampler, passage, max_words, random):
             if key.token.cost:
-                space = not key.words_accepted and key.letters + 1 == len(key.token.typed)
-                spent += 1 + space
+                spent += key.presses
                 late += not key.letters and not key.words_accepted
                 shown += sum(key.bar.shown) if key.bar else 0
     if not words:
@@ -125,15 +129,16 @@ def measure_savings(
 
 def typist_rows(
     sampler: Sampler,
-    lines: Iterable[str],
+    text: str,
     random: np.random.Generator,
     max_words: int,
-    population: int,
+    writer: int,
+    tally: Tally,
 ) -> Iterator[dict[str, object]]:
-    """The rows that a server would log of typists who take the lines in turn."""
-    for index, line in enumerate(lines):
-        for key in retype(sampler, Passage(sampler.lexicon, line), max_words, random):
-            if key.query and key.bar and key.bar.phrases:
-                yield log_row(
-                    sampler, key.query, key.bar, index % population, key.phrase, key.words_accepted
-                )
+    """The rows that a server would log of one typist's line."""
+    passage = Passage(sampler.lexicon, text)
+    tally.characters += sum(token.cost for token in passage.tokens)
+    for key in retype(sampler, passage, max_words, random):
+        tally.keystrokes += key.presses * bool(key.token.cost)
+        if key.query and key.bar and key.bar.phrases:
+            yield log_row(sampler, key.query, key.bar, writer, key.phrase, key.words_accepted)

@@ -7,17 +7,18 @@ from phrasebar.policy.policy import Policy, Timing
 from phrasebar.policy.timing import Timer
 from phrasebar.policy.timing_features import LENGTHS
 from phrasebar.trainer import log as logs
-from phrasebar.trainer.estimators import jackknife
-from phrasebar.trainer.gate import FOLDS, Verdict, folds, screen
+from phrasebar.trainer.estimators import clustered_mean
+from phrasebar.trainer.gate import Verdict, Withdrawals, folds, screen
 from phrasebar.trainer.sample import TIMING_COLUMNS, Sample, capped_influence, timing_features
 from phrasebar.trainer.search.bandit import Deviations, learn_from
 from phrasebar.trainer.search.classifier import Classifier
+from phrasebar.trainer.thresholds import FOLDS
 
 CAUTION = 30.0  # what the live timing policy is worth, in explored bars for each length
 ESTIMATOR = "inverse propensity of one-phrase deviations, on held-out writers"
 
 
-def learn_from_log(sample: Sample, live: Policy) -> Verdict:
+def learn_from_log(sample: Sample, live: Policy, withdrawals: Withdrawals) -> Verdict:
     if not live.timing:
         return Verdict(False, "the live policy has no timing to improve: start with --text")
     log, timing = sample.log, live.timing
@@ -25,52 +26,58 @@ def learn_from_log(sample: Sample, live: Policy) -> Verdict:
         log["explored_phrase"].is_valid().to_numpy()
         & log["episode_keystrokes"].is_valid().to_numpy()
     )
-    _, judging, objection = screen(sample, live, explored)
+    _, judging, objection = screen(sample, live, withdrawals, explored)
     if objection:
         return Verdict(False, objection)
 
-    deviations = _deviations(sample, timing.attention_cost, judging)
-    writer, fold = sample.writer[judging], folds(log, FOLDS)[judging]
-    influence = capped_influence(writer, np.ones(len(writer), bool))
-    within_cap = np.random.default_rng(0).random(len(writer)) < influence
+    random = np.random.default_rng(0)
+    features, alike, loss = explored_phrases(sample, timing.attention_cost, judging)
+    # Given what was shown, each of the actions that show it is as likely to have been the one.
+    deviations = Deviations(features, (alike * random.random(alike.shape)).argmax(axis=1), loss)
+    cohort, fold = sample.cohort[judging], folds(log, FOLDS)[judging]
+    influence = capped_influence(cohort, np.ones(len(cohort), bool))
+    within_cap = random.random(len(cohort)) < influence
     # The loss that the state explains is the same under both policies, so it is only noise.
-    surprise = (
-        deviations.loss
-        - deviations.features @ np.linalg.lstsq(deviations.features, deviations.loss)[0]
-    )
-    fits, saved = [], np.zeros(len(writer))
+    surprise = loss - features @ np.linalg.lstsq(features, loss)[0]
+    fits, saved = [], np.zeros(len(cohort))
     for held in range(FOLDS):
         learner = Classifier(timing.matrix, CAUTION)
         learn_from(Deviations(*(part[within_cap & (fold != held)] for part in deviations)), learner)
         fits.append(learner.weights)
-        old, new = (_would_choose(costs, deviations) for costs in (timing.matrix, learner.weights))
-        saved[fold == held] = (len(LENGTHS) * (old - new) * surprise)[fold == held]
+        old, new = (
+            importance_weights(costs, features, alike) for costs in (timing.matrix, learner.weights)
+        )
+        saved[fold == held] = ((old - new) * surprise)[fold == held]
 
-    sums = np.array(
-        [np.bincount(writer, influence * x) for x in (saved * sample.phrases[judging], 1)]
-    )
-    gain = jackknife(lambda total: total[0] / total[1], sums)
+    gain = clustered_mean(saved * sample.phrases[judging], cohort, influence)
     improved = Timing.from_matrix(np.mean(fits, axis=0), timing.attention_cost, timing.exploration)
-    evidence = {"estimator": ESTIMATOR, "bars_judged": len(writer)}
+    evidence = {"estimator": ESTIMATOR, "bars_judged": len(cohort)}
     unit = "keystrokes per bar, on held-out writers"
     return Verdict.by_gain(live.with_timing(improved), gain, unit, evidence)
 
 
-def _would_choose(costs: Array, deviations: Deviations) -> Array:
-    return np.asarray((deviations.features @ costs.T).argmin(axis=1) == deviations.action, float)
+def importance_weights(costs: Array, features: Array, alike: Array) -> Array:
+    """1 if a timing policy would show what was shown, over the chance that exploring showed it."""
+    actions = (features @ costs.T).argmin(axis=1)
+    return np.asarray(alike[np.arange(len(alike)), actions] / alike.mean(axis=1))
 
 
-def _deviations(sample: Sample, attention_cost: float, included: Array) -> Deviations:
-    """Each explored phrase, with the part of its episode's loss that its length could change.
+def explored_phrases(
+    sample: Sample, attention_cost: float, included: Array
+) -> tuple[Array, Array, Array]:
+    """For each: its features; which actions would show it as it was shown; and a loss.
 
-    That is its own attention cost and, if it was accepted, what this saved against bars where
-    nothing was. The rest of an episode is mostly the length of the word, and would drown both.
+    The loss is the part of its episode's that its length could change: its own attention cost
+    and, if it was accepted, what this saved against bars where nothing was. The rest of an episode
+    is mostly the length of the word, and would drown both.
     """
     timer, log = Timer.of(sample.lexicon), sample.log
-    rows, shown = [], []
+    rows, shown, alike = [], [], []
     for row in logs.rows(log.filter(included), (*TIMING_COLUMNS, "shown", "explored_phrase")):
-        rows.append(timing_features(timer, row)[1][row["explored_phrase"]])
-        shown.append(row["shown"][row["explored_phrase"]])
+        (phrases, features), phrase = timing_features(timer, row), row["explored_phrase"]
+        rows.append(features[phrase])
+        shown.append(row["shown"][phrase])
+        alike.append(np.minimum(LENGTHS, len(phrases[phrase])) == shown[-1])
     features = np.array(rows)
 
     def column(name: str) -> Array:
@@ -86,4 +93,4 @@ def _deviations(sample: Sample, attention_cost: float, included: Array) -> Devia
     taken = ~ignored & (column("phrase") == column("explored_phrase"))[included]
     otherwise = features @ np.linalg.lstsq(features[ignored], after[ignored])[0]
     loss = attention_cost * np.array(shown) + taken * (after - otherwise)
-    return Deviations(features, np.searchsorted(LENGTHS, shown), loss)
+    return features, np.array(alike), loss

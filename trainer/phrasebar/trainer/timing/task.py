@@ -57,7 +57,7 @@ class Script:
             [phrase[0] for phrase in phrases],
             [len(phrase) for phrase in phrases],
             [passage.match(index, [phrase])[1] for phrase in phrases],
-            [lexicon.fits(lexicon.vocabulary.keys[phrase[0]], longer) for phrase in phrases],
+            [lexicon.fits[lexicon.vocabulary.keys[phrase[0]], longer] for phrase in phrases],
             Timer.of(lexicon).features_of(query, phrases, tapped),
         )
 
