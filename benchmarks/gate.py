@@ -29,13 +29,17 @@ NIGHTS = 3
 SHARP = Policy(weights={"lm": 6.0})  # about the best there is for the neutral writer
 
 
+def more_in_bar_than(count):
+    return lambda bar: [sum(long.sum() for long in bar) > count] * len(bar)
+
+
 # Which of a bar's phrases put a writer off, from whether each of their words is long.
 LIMITS = {
     "sated": lambda bar: [long.sum() > 2 for long in bar],
     "spoilt": lambda bar: [any(long.sum() > 2 for long in bar)] * len(bar),
     # The reward model has no features for these.
-    "crowded": lambda bar: [sum(long.sum() for long in bar) > 5] * len(bar),
-    "packed": lambda bar: [sum(long.sum() for long in bar) > 6] * len(bar),
+    "crowded": more_in_bar_than(5),
+    "packed": more_in_bar_than(6),
     "no respite": lambda bar: [all(long.sum() > 1 for long in bar)] * len(bar),
     "breathless": lambda bar: [(long[1:] & long[:-1]).any() for long in bar],
 }
@@ -44,9 +48,9 @@ LIMITS = {
 class Fussy(Writer):
     """Likes long words, but only up to a limit."""
 
-    def __init__(self, lexicon, limit):
+    def __init__(self, lexicon, refuses):
         super().__init__(lexicon, "long-words")
-        self._long, self._refuses = letters(lexicon.vocabulary) >= LONG_WORD_LETTERS, LIMITS[limit]
+        self._long, self._refuses = letters(lexicon.vocabulary) >= LONG_WORD_LETTERS, refuses
 
     def chances(self, query, phrases):
         refused = self._refuses([self._long[phrase] for phrase in phrases])
@@ -147,7 +151,7 @@ class Deployment:
 def _run(data, scenario, seed):
     """Until a candidate is declined, withdrawn or live; or for NIGHTS runs of the trainer."""
     kind, live, bars, spoil = (SCENARIOS | BLIND_SPOTS)[scenario]
-    writer = (Fussy if kind in LIMITS else Writer)(data.lexicon, kind)
+    writer = Fussy(data.lexicon, LIMITS[kind]) if kind in LIMITS else Writer(data.lexicon, kind)
     with tempfile.TemporaryDirectory() as name, embedded_redis(Path(name, "redis")) as redis:
         store, archive = Store(redis.address), Archive(Path(name, "archive"))
         update_registry(store, lambda state: state.publishing(live, {}))

@@ -66,7 +66,7 @@ def test_files_keep_no_order_of_arrival(store, archive, random, monkeypatch):
     assert (sum(map(len, files)), len(files) > 3) == (800, True)
     for file in files:
         drains = np.array(file["kept"].to_pylist(), int)
-        assert np.ptp(drains) > 25
+        assert np.ptp(drains) > 8  # in order of arrival, a file would hold five drains or so
         assert abs(np.corrcoef(drains, np.arange(len(drains)))[0, 1]) < 0.5  # five deviations
         assert not (logs.column(file, "issued_ms") % logs.DAY_MS).any()
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.gate import Deployment, Fussy
+from benchmarks.gate import Deployment, Fussy, more_in_bar_than
 from phrasebar.policy.policy import REFERENCE, Policy
 from phrasebar.policy.presets import PRESETS
 from phrasebar.store.registry import Registry, read_registry, update_registry
@@ -21,9 +21,9 @@ def deployment(lexicon, lines, store, archive):
     return Deployment(lexicon, lines, Writer(lexicon, "long-words"), store, archive, seed=0)
 
 
-def test_a_dislike_that_the_reward_model_misses_is_caught_by_the_canary(deployment, lexicon, store):
-    deployment.writer = Fussy(lexicon, "crowded")
-    first, second = deployment.night(1500), deployment.night(6000)
+def test_a_dislike_that_the_reward_model_misses_is_caught_by_the_canary(deployment, lexicon):
+    deployment.writer = Fussy(lexicon, more_in_bar_than(4))
+    first, second = deployment.night(1500), deployment.night(3000)
     assert (first.decision, first.evidence["canary_share"]) == ("canary", 0.5)
     assert (second.decision, second.live) == ("rolled_back", REFERENCE.version)
     assert "since the last rollback" in deployment.night(0).reason

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from benchmarks.gate import Fussy, few_ignored, noise, one_accepts_all, only_acceptances
+from benchmarks.gate import LIMITS, Fussy, few_ignored, noise, one_accepts_all, only_acceptances
 from phrasebar.errors import ConflictError, ModelError
 from phrasebar.ngram.build import build_model
 from phrasebar.policy.policy import REFERENCE, Policy
@@ -113,7 +113,7 @@ def test_weight_lost_to_truncation_goes_to_the_heaviest_phrases():
 
 @pytest.mark.parametrize("limit", ["sated", "spoilt"])
 def test_it_stops_short_of_phrases_that_spoil_the_whole_bar(lexicon, lines, random, limit):
-    writer, reference = Fussy(lexicon, limit), Sampler(lexicon, REFERENCE)
+    writer, reference = Fussy(lexicon, LIMITS[limit]), Sampler(lexicon, REFERENCE)
     queries = read_queries(lexicon, sample_contexts(lines, 4000, random))
     log = simulate_log(reference, writer, queries, random)
     greedy = Policy(weights={"lm": 2, "long_word": 4})
@@ -156,7 +156,7 @@ def test_a_model_of_another_language_is_named(simulate, tmp_path):
 
 
 def test_whole_bar_weights_overrule_a_reward_model_that_misses_the_spoiling(lexicon, lines, random):
-    writer, reference = Fussy(lexicon, "spoilt"), Sampler(lexicon, REFERENCE)
+    writer, reference = Fussy(lexicon, LIMITS["spoilt"]), Sampler(lexicon, REFERENCE)
     queries = read_queries(lexicon, sample_contexts(lines, 30_000, random))
     sample = Sample(lexicon, simulate_log(reference, writer, queries, random))
     candidate, everyone = Policy(weights={"lm": 2, "long_word": 1.5}), np.ones(len(sample))
