@@ -13,7 +13,7 @@ keyboard: $(VENV)/.demo
 	$(BIN)/phrasebar demo --keyboard
 
 test: check $(VENV)/.browser
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 # The tests that lean hardest on dependencies, with the oldest ones that pyproject.toml allows.
 test-lowest: $(VENV)/.dev
@@ -21,7 +21,7 @@ test-lowest: $(VENV)/.dev
 	$(BIN)/uv pip install --quiet --python build/lowest --resolution lowest-direct -e .
 	$(BIN)/uv pip install --quiet --python build/lowest pytest hypothesis psutil playwright
 	build/lowest/bin/python -m pytest tests/cli/test_commands.py tests/stored tests/store \
-		tests/server/test_writer_tokens.py tests/trainer/test_archive.py tests/trainer/test_erasure.py
+		tests/server/test_writer_tokens.py tests/trainer/logs
 
 check: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -16,18 +16,18 @@ import pyarrow as pa
 from benchmarks.baselines import AuthorsMethod
 from benchmarks.common import CACHE, compared, main, report, table
 from benchmarks.serving import mean_time, traffic
-from phrasebar.cli.processes import PHRASEBAR, embedded_redis, local_server
+from phrasebar.cli.local.processes import PHRASEBAR, embedded_redis, local_server
 from phrasebar.ngram.arpa import export_arpa
 from phrasebar.ngram.model import load_model
+from phrasebar.policy.lexicon import Lexicon
 from phrasebar.policy.policy import REFERENCE
-from phrasebar.policy.query import Lexicon
 from phrasebar.policy.sampler import Sampler
 from phrasebar.store.connection import Store
 from phrasebar.store.pseudonyms import COHORTS
-from phrasebar.trainer import archive_files
-from phrasebar.trainer.archive import Archive
-from phrasebar.trainer.population import Population
-from phrasebar.trainer.simulation import read_queries
+from phrasebar.trainer.logs import archive_files
+from phrasebar.trainer.logs.archive import Archive
+from phrasebar.trainer.simulation.offline import read_queries
+from phrasebar.trainer.simulation.population import Population
 
 # A process forked from this large one would inherit its peak memory, so a small one measures.
 _MEASURE = """import resource, subprocess, sys, time

@@ -17,7 +17,7 @@ from scipy.stats import t
 from phrasebar.atomic import replacing
 from phrasebar.ngram.build import build_model
 from phrasebar.ngram.model import load_model
-from phrasebar.policy.query import Lexicon
+from phrasebar.policy.lexicon import Lexicon
 from phrasebar.text.corpus import Corpus
 
 CACHE = Path("build/benchmarks")

@@ -15,7 +15,7 @@ from pathlib import Path
 from redis import Redis
 
 from benchmarks.common import LOG_ALL, eventually, main, table
-from phrasebar.cli.processes import (
+from phrasebar.cli.local.processes import (
     PHRASEBAR,
     child,
     embedded_redis,
@@ -26,10 +26,10 @@ from phrasebar.cli.processes import (
 )
 from phrasebar.client import Client, ClientError
 from phrasebar.policy.policy import REFERENCE
-from phrasebar.store import registry
+from phrasebar.store import registry, registry_io
 from phrasebar.store.connection import Store
-from phrasebar.trainer.archive import Archive
-from phrasebar.trainer.reading import Window, stream_log
+from phrasebar.trainer.logs.archive import Archive
+from phrasebar.trainer.logs.reader import Window, stream_log
 from phrasebar.v1.event_pb2 import Ticket
 from phrasebar.v1.suggestion_pb2 import OUTCOME_STATUS_STORED, Outcome
 
@@ -147,9 +147,9 @@ class Deployment(contextlib.ExitStack):
 
     def kill_the_trainer_mid_publish(self):
         """Once Redis has the new policy, as the archive is about to get its copy."""
-        registry.update_registry(self.store, lambda state: state.publishing(REFERENCE, {}))
-        before = registry.read_digest(self.store)
-        return self._kill_trainer_when(lambda: registry.read_digest(self.store) != before)
+        registry_io.update_registry(self.store, lambda state: state.publishing(REFERENCE, {}))
+        before = registry_io.read_digest(self.store)
+        return self._kill_trainer_when(lambda: registry_io.read_digest(self.store) != before)
 
     def _kill_trainer_when(self, condition):
         """Return False if the trainer finished first."""
@@ -191,7 +191,7 @@ def fault_run(model, folder, outcomes, pause=0.0):
                 if traffic.outcomes >= outcomes:
                     break
         deployment.archive.sync(deployment.store)
-        state = registry.read_registry(deployment.store)
+        state = registry_io.read_registry(deployment.store)
         if (
             registry.Registry.parse((deployment.archive.path / "registry.json").read_bytes())
             != state

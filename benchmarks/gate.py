@@ -9,21 +9,25 @@ import numpy as np
 
 from benchmarks.common import in_parallel, main, table
 from benchmarks.learning import truth
-from phrasebar.cli.processes import embedded_redis
+from phrasebar.cli.local.processes import embedded_redis
 from phrasebar.policy.features import LONG_WORD_LETTERS, letters
 from phrasebar.policy.policy import REFERENCE, Policy
 from phrasebar.policy.sampler import Sampler
 from phrasebar.server.keys import Keyring
-from phrasebar.server.swapping import Snapshot
+from phrasebar.server.live_policies import Snapshot
 from phrasebar.store.connection import Store
 from phrasebar.store.pseudonyms import cohort_of
-from phrasebar.store.registry import read_registry, update_registry
-from phrasebar.trainer import archive_files
-from phrasebar.trainer import log as logs
-from phrasebar.trainer.archive import Archive
-from phrasebar.trainer.simulation import POPULATION, read_queries, sample_contexts, simulate_log
-from phrasebar.trainer.training import Plan, Trainer
-from phrasebar.trainer.writers import Writer
+from phrasebar.store.registry_io import read_registry, update_registry
+from phrasebar.trainer.logs import archive_files, schema
+from phrasebar.trainer.logs.archive import Archive
+from phrasebar.trainer.run import Plan, Trainer
+from phrasebar.trainer.simulation.offline import (
+    POPULATION,
+    read_queries,
+    sample_contexts,
+    simulate_log,
+)
+from phrasebar.trainer.simulation.writers import Writer
 
 NIGHTS = 3
 SHARP = Policy(weights={"lm": 6.0})  # about the best there is for the neutral writer
@@ -128,7 +132,7 @@ class Deployment:
             folder = (
                 self._archive.path / "events" / str(np.datetime64(rows[0]["issued_ms"], "ms"))[:10]
             )
-            archive_files.mix_in(folder, logs.from_rows(rows))
+            archive_files.mix_in(folder, schema.from_rows(rows))
         plan = Plan(settle=0, window=30 * 86400, max_bars=100_000, **plan)
         return Trainer(self._lexicon, self._store, self._archive, plan).train_weights()
 

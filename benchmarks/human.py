@@ -7,52 +7,51 @@ import pyarrow.compute as pc
 
 from benchmarks.common import SEEDS, figure, in_parallel, main, table
 from phrasebar.policy.policy import REFERENCE, Policy
-from phrasebar.trainer import estimators
-from phrasebar.trainer import log as logs
-from phrasebar.trainer.estimators import Totals, estimate
-from phrasebar.trainer.evaluation import BOUNDS, phrase_log_weights
-from phrasebar.trainer.fitting import OBJECTIVES
-from phrasebar.trainer.gate import fit_whole
-from phrasebar.trainer.paper_log import import_paper_log
-from phrasebar.trainer.sample import Sample
+from phrasebar.trainer.estimation import estimators
+from phrasebar.trainer.estimation.batch import LoggedBatch
+from phrasebar.trainer.estimation.estimators import Totals, estimate
+from phrasebar.trainer.estimation.evaluation import BOUNDS, phrase_log_weights
+from phrasebar.trainer.estimation.importance_weights import truncated
+from phrasebar.trainer.fitting.methods import OBJECTIVES, fit_whole
+from phrasebar.trainer.logs import schema
+from phrasebar.trainer.logs.paper_csv import import_paper_log
 from phrasebar.trainer.thresholds import M
-from phrasebar.trainer.weighting import truncated
 
 FOLDS = 5
 
 
 def table1(data):
-    _, account = import_paper_log(data.human, data.lexicon, "utf-8")
+    _, summary = import_paper_log(data.human, data.lexicon, "utf-8")
     table(
         ["words accepted", *range(7)],
-        [["suggestions", *(f"{n:,}" for n in account.by_words_accepted)]],
+        [["suggestions", *(f"{n:,}" for n in summary.by_words_accepted)]],
     )
 
 
 def _held_out(data, at_boundary, objective, seed):
     """Each row's log weight under a fit that never saw its writer."""
-    sample = _sample(data, at_boundary)
-    fold = np.random.default_rng(seed).permutation(sample.cohort.max() + 1)[sample.cohort] % FOLDS
+    batch = _batch(data, at_boundary)
+    fold = np.random.default_rng(seed).permutation(batch.cohort.max() + 1)[batch.cohort] % FOLDS
     fits = [
-        fit_whole(sample, REFERENCE, OBJECTIVES[objective], fold != held) for held in range(FOLDS)
+        fit_whole(batch, REFERENCE, OBJECTIVES[objective], fold != held) for held in range(FOLDS)
     ]
-    return np.choose(fold, [phrase_log_weights(sample, fit, "phrase") for fit in fits])
+    return np.choose(fold, [phrase_log_weights(batch, fit, "phrase") for fit in fits])
 
 
 @functools.cache
-def _sample(data, at_boundary):
+def _batch(data, at_boundary):
     log, _ = import_paper_log(data.human, data.lexicon, "utf-8")
     usable = np.isfinite(pc.list_element(log["log_propensities"], 0))
-    return Sample(
-        data.lexicon, log.filter(usable & ((logs.column(log, "prefix") == "") | (not at_boundary)))
+    return LoggedBatch(
+        data.lexicon, log.filter(usable & ((schema.Columns(log).prefix == "") | (not at_boundary)))
     )
 
 
 def _compare(data, at_boundary):
-    sample = _sample(data, at_boundary)
+    batch = _batch(data, at_boundary)
     fixed = {"temperature 1": Policy(weights={"lm": 1.0}), "reference": REFERENCE}
     log_weights = {
-        name: [phrase_log_weights(sample, policy, "phrase")] for name, policy in fixed.items()
+        name: [phrase_log_weights(batch, policy, "phrase")] for name, policy in fixed.items()
     }
     for objective in OBJECTIVES:
         log_weights[f"fitted, {objective}"] = in_parallel(
@@ -62,7 +61,7 @@ def _compare(data, at_boundary):
     def sums(name, bound=M):
         """Averaged over the ways of splitting writers into folds."""
         weights = truncated(np.array(log_weights[name]), bound).mean(axis=0)
-        return estimators.by_cohort(sample, weights, np.ones(len(sample)))
+        return estimators.by_cohort(batch, weights, np.ones(len(batch)))
 
     def cells(name, estimator):
         both = np.vstack([sums(name), sums("reference")])
@@ -74,21 +73,21 @@ def _compare(data, at_boundary):
         )
         return f"{estimate(estimator, sums(name)).value:.3f}", relative
 
-    print(f"{len(sample):,} rows; logged reward {estimate(estimators.logged, sums('reference'))}\n")
+    print(f"{len(batch):,} rows; logged reward {estimate(estimators.logged, sums('reference'))}\n")
     table(
         ["policy", "TIP, M = 10", "÷ reference", "self-normalised", "÷ reference", "mean weight"],
         [
             [
                 name,
-                *cells(name, estimators.plain),
-                *cells(name, estimators.self_normalised),
+                *cells(name, estimators.ips),
+                *cells(name, estimators.snips),
                 f"{estimate(estimators.mean_weight, sums(name)).value:.2f}",
             ]
             for name in log_weights
         ],
     )
     return {
-        name: [estimate(estimators.plain, sums(name, bound)) for bound in BOUNDS[:-1]]
+        name: [estimate(estimators.ips, sums(name, bound)) for bound in BOUNDS[:-1]]
         for name in log_weights
     }
 

@@ -6,13 +6,13 @@ from benchmarks.common import SEEDS, in_parallel, main, mean, protocol, table
 from phrasebar.policy.policy import REFERENCE
 from phrasebar.policy.presets import PRESETS
 from phrasebar.policy.sampler import Sampler
-from phrasebar.trainer import restraint
-from phrasebar.trainer.fitting import OBJECTIVES
-from phrasebar.trainer.gate import fit_and_judge
-from phrasebar.trainer.population import TYPIST, Population
-from phrasebar.trainer.rewards import keystrokes_saved
-from phrasebar.trainer.sample import Sample
-from phrasebar.trainer.typist import measure_savings
+from phrasebar.trainer.estimation.batch import LoggedBatch
+from phrasebar.trainer.estimation.rewards import keystrokes_saved
+from phrasebar.trainer.fitting import trust_region
+from phrasebar.trainer.fitting.methods import OBJECTIVES
+from phrasebar.trainer.gate.decision import fit_and_judge
+from phrasebar.trainer.simulation.population import TYPIST, Population
+from phrasebar.trainer.simulation.typist import measure_savings
 
 ROUNDS, BARS = 5, 50_000
 
@@ -51,7 +51,7 @@ def _learn(data, seed):
     for _ in range(ROUNDS):
         log, _ = typists.simulate(policy, BARS, max_words=1)
         verdict = fit_and_judge(
-            Sample(lexicon, log, keystrokes_saved), policy, OBJECTIVES["default"]
+            LoggedBatch(lexicon, log, keystrokes_saved), policy, OBJECTIVES["default"]
         )
         policy = verdict.candidate if verdict.publish else policy
         sampler = Sampler(lexicon, policy)
@@ -61,7 +61,7 @@ def _learn(data, seed):
                 sampler, protocol(data.dev[:200]), np.random.default_rng(seed)
             ).keystrokes_saved
         )
-    return *saved, restraint.exploration(sampler, log)
+    return *saved, trust_region.exploration(LoggedBatch(lexicon, log), policy)
 
 
 def learned(data):

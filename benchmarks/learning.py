@@ -8,19 +8,26 @@ import pyarrow as pa
 
 from benchmarks.common import SEEDS, figure, in_parallel, main, mean, table
 from phrasebar.ngram.trie import ROOT
-from phrasebar.policy import options
+from phrasebar.policy.kernels import candidates
+from phrasebar.policy.kernels.decoder import Decoder
 from phrasebar.policy.policy import REFERENCE, Policy
 from phrasebar.policy.sampler import Sampler
 from phrasebar.text.tokens import is_word
-from phrasebar.trainer import estimators, restraint
-from phrasebar.trainer.evaluation import evaluate, phrase_log_weights
-from phrasebar.trainer.fitting import OBJECTIVES
-from phrasebar.trainer.gate import fit_and_judge, fit_whole
-from phrasebar.trainer.sample import Sample
-from phrasebar.trainer.simulation import read_queries, sample_contexts, simulate_log, true_reward
+from phrasebar.trainer.estimation import estimators
+from phrasebar.trainer.estimation.batch import LoggedBatch
+from phrasebar.trainer.estimation.evaluation import evaluate, phrase_log_weights
+from phrasebar.trainer.estimation.importance_weights import WEIGHTINGS, truncated
+from phrasebar.trainer.fitting import trust_region
+from phrasebar.trainer.fitting.methods import OBJECTIVES, fit_whole
+from phrasebar.trainer.gate.decision import fit_and_judge
+from phrasebar.trainer.simulation.offline import (
+    read_queries,
+    sample_contexts,
+    simulate_log,
+    true_reward,
+)
+from phrasebar.trainer.simulation.writers import KINDS, Writer
 from phrasebar.trainer.thresholds import M
-from phrasebar.trainer.weighting import WEIGHTINGS, truncated
-from phrasebar.trainer.writers import KINDS, Writer
 
 BARS = 2000
 
@@ -42,8 +49,10 @@ def serve(data, sampler, writer, bars, random):
 
 def _one_fit(data, kind, seed):
     writer, reference = Writer(data.lexicon, kind), Sampler(data.lexicon, REFERENCE)
-    sample = Sample(data.lexicon, serve(data, reference, writer, BARS, np.random.default_rng(seed)))
-    fits = (fit_whole(sample, REFERENCE, OBJECTIVES[name]) for name in ("paper", "default"))
+    batch = LoggedBatch(
+        data.lexicon, serve(data, reference, writer, BARS, np.random.default_rng(seed))
+    )
+    fits = (fit_whole(batch, REFERENCE, OBJECTIVES[name]) for name in ("paper", "default"))
     base = truth(data, REFERENCE, writer)
     return base, *(truth(data, policy, writer) / base for policy in fits)
 
@@ -68,14 +77,14 @@ def _rounds(data, kind, seed):
     for _ in range(5):
         logs.append(serve(data, Sampler(lexicon, policy), writer, BARS, random))
         verdict = fit_and_judge(
-            Sample(lexicon, pa.concat_tables(logs)), policy, OBJECTIVES["default"]
+            LoggedBatch(lexicon, pa.concat_tables(logs)), policy, OBJECTIVES["default"]
         )
         policy = verdict.candidate if verdict.publish else policy
         gains.append(truth(data, policy, writer) / base)
     sampler, words = Sampler(lexicon, policy), lexicon.vocabulary.words
     phrases = [p for query in fresh(data) for p in sampler.draw(query, 3, 6, random).phrases]
     degenerate = sum(_is_degenerate([words[word] for word in phrase]) for phrase in phrases)
-    return *gains, restraint.exploration(sampler, logs[-1]), degenerate
+    return *gains, trust_region.exploration(LoggedBatch(lexicon, logs[-1]), policy), degenerate
 
 
 def _is_degenerate(words):
@@ -100,6 +109,7 @@ def rounds(data):
 def ceiling(data):
     """The neutral writer's reward from each context's best bar, searched over likely words."""
     lexicon, width = data.lexicon, 12
+    decoder = Decoder(lexicon)
     trie, offered = lexicon.model.trie, lexicon.vocabulary.offered
 
     @functools.cache
@@ -110,7 +120,7 @@ def ceiling(data):
         if state != ROOT:
             words.update(word for _, _, word in likeliest(int(trie.suffix[state])))
         return sorted(
-            ((*options.advance(lexicon.space, state, w), w) for w in words), reverse=True
+            ((*candidates.advance(decoder.workspace, state, w), w) for w in words), reverse=True
         )[:width]
 
     @functools.cache
@@ -122,7 +132,8 @@ def ceiling(data):
         )
 
     states = (
-        options.begin(lexicon.space, lexicon.limits(query).context)[0] for query in fresh(data)
+        candidates.begin(decoder.workspace, decoder.constraints(query).context)[0]
+        for query in fresh(data)
     )
     best = np.mean([sum(values(state, 6)[-3:]) for state in states])
     writer = Writer(lexicon, "neutral")
@@ -142,14 +153,14 @@ def _reference(data):
 
 
 def _intervals(data, seed):
-    sample = Sample(data.lexicon, serve(data, *_reference(data), BARS, np.random.default_rng(seed)))
+    batch = LoggedBatch(
+        data.lexicon, serve(data, *_reference(data), BARS, np.random.default_rng(seed))
+    )
     intervals = []
     for weighting in WEIGHTINGS:
-        weights = truncated(phrase_log_weights(sample, NEARBY, weighting), M)
-        sums = estimators.by_cohort(sample, weights, np.ones(len(sample)))
-        intervals += [
-            estimators.estimate(e, sums) for e in (estimators.plain, estimators.self_normalised)
-        ]
+        weights = truncated(phrase_log_weights(batch, NEARBY, weighting), M)
+        sums = estimators.by_cohort(batch, weights, np.ones(len(batch)))
+        intervals += [estimators.estimate(e, sums) for e in (estimators.ips, estimators.snips)]
     return intervals
 
 
@@ -174,11 +185,13 @@ def coverage(data):
 
 def _at_size(data, bars, seed):
     sampler, writer = _reference(data)
-    sample = Sample(data.lexicon, serve(data, sampler, writer, bars, np.random.default_rng(seed)))
-    paper, default = (
-        fit_whole(sample, REFERENCE, OBJECTIVES[name]) for name in ("paper", "default")
+    batch = LoggedBatch(
+        data.lexicon, serve(data, sampler, writer, bars, np.random.default_rng(seed))
     )
-    estimate = evaluate(sample, phrase_log_weights(sample, paper, "phrase")).at(M).tip.value
+    paper, default = (
+        fit_whole(batch, REFERENCE, OBJECTIVES[name]) for name in ("paper", "default")
+    )
+    estimate = evaluate(batch, phrase_log_weights(batch, paper, "phrase")).at(M).tip.value
     return truth(data, default, writer, 2000), truth(data, paper, writer, 2000), estimate
 
 

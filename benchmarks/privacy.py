@@ -14,15 +14,15 @@ import pyarrow.compute as pc
 from scipy.stats import rankdata
 
 from benchmarks.common import main, table
-from phrasebar.cli.processes import embedded_redis, local_server
+from phrasebar.cli.local.processes import embedded_redis, local_server
 from phrasebar.client import Client
 from phrasebar.store.connection import Store
 from phrasebar.text.tokens import fold, is_word
-from phrasebar.trainer import archive_files
-from phrasebar.trainer.archive import Archive
-from phrasebar.trainer.live import Habits, type_passage
-from phrasebar.trainer.simulation import Tally
-from phrasebar.trainer.typist import Passage
+from phrasebar.trainer.logs import archive_files
+from phrasebar.trainer.logs.archive import Archive
+from phrasebar.trainer.simulation.live import Habits, type_passage
+from phrasebar.trainer.simulation.offline import Tally
+from phrasebar.trainer.simulation.typist import Passage
 from phrasebar.v1.event_pb2 import Ticket
 
 WRITERS = 200

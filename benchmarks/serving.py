@@ -16,8 +16,8 @@ import uvloop
 
 from benchmarks.baselines import Presage
 from benchmarks.common import CACHE, compared, main, report, table
-from phrasebar.cli import load
-from phrasebar.cli.processes import (
+from phrasebar.cli.local import load_generator
+from phrasebar.cli.local.processes import (
     Running,
     child,
     embedded_redis,
@@ -31,7 +31,7 @@ from phrasebar.policy.presets import PRESETS
 from phrasebar.server import limits
 from phrasebar.store import events
 from phrasebar.store.connection import Store
-from phrasebar.store.registry import update_registry
+from phrasebar.store.registry_io import update_registry
 from phrasebar.text.files import read_columns, read_lines
 from phrasebar.trainer.timing.from_text import learn_from_text
 from phrasebar.v1.suggestion_pb2 import Outcome, SuggestRequest
@@ -245,7 +245,7 @@ def latency(data):
         capacity = drive(server, requests, True, False)[1]
 
         def p99(target):
-            result = load.run(target.address, requests, capacity / 2, 6, 50, deadline=5)
+            result = load_generator.run(target.address, requests, capacity / 2, 6, 50, deadline=5)
             if set(result.results) != {"OK"}:
                 raise RuntimeError(f"requests failed: {result.results}")
             return result.latency_ms["p99"] / 1000
@@ -290,7 +290,9 @@ def overload(data):
         for streams in (1000, 0):
             capacity = drive(server, heavy, bool(streams), False)[1]
             for share in (2, 0.5):
-                result = load.run(server.address, heavy, share * capacity, 5, streams, deadline=5)
+                result = load_generator.run(
+                    server.address, heavy, share * capacity, 5, streams, deadline=5
+                )
                 slowest = [
                     f"{spread['p99']:.0f}" if spread else ""
                     for spread in (result.latency_ms, result.refusal_ms)

@@ -8,21 +8,22 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import LOG_ALL, SEEDS, figure, in_parallel, main, mean, protocol, table
-from phrasebar.cli.processes import embedded_redis, local_server
+from phrasebar.cli.local.processes import embedded_redis, local_server
+from phrasebar.policy.features import TIMING_FEATURES
 from phrasebar.policy.presets import PRESETS
 from phrasebar.policy.sampler import Sampler
-from phrasebar.policy.timing_features import LENGTHS, TIMING_FEATURES
+from phrasebar.policy.shape import LENGTHS
 from phrasebar.store import events
 from phrasebar.store.connection import Store
-from phrasebar.store.registry import update_registry
-from phrasebar.trainer.archive import Archive
-from phrasebar.trainer.live import Habits
-from phrasebar.trainer.population import TYPIST, Population
+from phrasebar.store.registry_io import update_registry
+from phrasebar.trainer.logs.archive import Archive
+from phrasebar.trainer.run import Plan, Trainer
 from phrasebar.trainer.search.imitation import dagger, lols
 from phrasebar.trainer.search.task import trajectory
+from phrasebar.trainer.simulation.live import Habits
+from phrasebar.trainer.simulation.population import TYPIST, Population
 from phrasebar.trainer.timing.from_text import BETA, blank_learner, in_batches
-from phrasebar.trainer.timing.task import KeyboardTask, Script
-from phrasebar.trainer.training import Plan, Trainer
+from phrasebar.trainer.timing.task import Example, KeyboardTask
 
 POLICY = PRESETS["keystrokes"]
 COSTS = (0.01, 0.02, 0.035, 0.05, 0.06, 0.1, 0.15, 0.25)
@@ -30,11 +31,11 @@ COMPARED = (0.02, 0.06, 0.15)
 CONFIDENCE = TIMING_FEATURES.index("confidence")
 
 
-def scripts(data, seed, training, testing, policy=POLICY):
+def examples(data, seed, training, testing, policy=POLICY):
     sampler, random = Sampler(data.lexicon, policy), np.random.default_rng(seed)
     return [
         [
-            Script(sampler, text, seed)
+            Example(sampler, text, seed)
             for text in protocol(lines[i] for i in random.choice(len(lines), count, replace=False))
         ]
         for lines, count in ((data.learning, training), (data.fresh, testing))
@@ -44,11 +45,11 @@ def scripts(data, seed, training, testing, policy=POLICY):
 def measure(task, choose, tests):
     """Loss per word, percent of keystrokes saved, and words shown per word."""
     loss = shown = 0
-    for script in tests:
-        for state, action, step_loss in trajectory(task, script.start(), choose):
+    for example in tests:
+        for state, action, step_loss in trajectory(task, example.start(), choose):
             loss += step_loss
             shown += min(LENGTHS[action], state.offer.lengths[state.slot])
-    costs = np.concatenate([script.costs for script in tests])
+    costs = np.concatenate([example.costs for example in tests])
     words = np.count_nonzero(costs)
     return (
         loss / words,
@@ -72,7 +73,7 @@ def _threshold(task, training):
 
 
 def _losses(data, seed):
-    (training, tests), results = scripts(data, seed, 200, 80), {}
+    (training, tests), results = examples(data, seed, 200, 80), {}
     for cost in COSTS:
         task, learner = KeyboardTask(cost), blank_learner()
         lols(task, in_batches(training), learner, np.random.default_rng(seed), beta=BETA)
@@ -89,7 +90,7 @@ def _losses(data, seed):
 
 
 def _against_first_words(data, name, cost, seed):
-    (training, tests), task = scripts(data, seed, 200, 80, PRESETS[name]), KeyboardTask(cost)
+    (training, tests), task = examples(data, seed, 200, 80, PRESETS[name]), KeyboardTask(cost)
     lols(
         task,
         in_batches(training),
@@ -179,7 +180,7 @@ ROLL_OUTS = {"reference": 1.0, "mixture": 0.5, "learned": 0.0}
 
 
 def _grid(data, seed):
-    (training, tests), results = scripts(data, seed, 36, 40), []
+    (training, tests), results = examples(data, seed, 36, 40), []
     for kind in REFERENCES.values():
         task = kind(0.06)
         for roll_in, beta in itertools.product(ROLL_INS, ROLL_OUTS.values()):

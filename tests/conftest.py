@@ -9,13 +9,14 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from benchmarks.common import LOG_ALL
-from phrasebar.cli.processes import embedded_redis, local_server
+from phrasebar.cli.local.processes import embedded_redis, local_server
 from phrasebar.client import Client
 from phrasebar.ngram.build import build_model
 from phrasebar.ngram.model import load_model
-from phrasebar.policy.query import Lexicon
+from phrasebar.policy.lexicon import Lexicon
+from phrasebar.server.keys import make_local_key_file
 from phrasebar.store.connection import Store
-from phrasebar.trainer.archive import Archive
+from phrasebar.trainer.logs.archive import Archive
 from tests.corpus import ODDITIES, reviews
 
 settings.register_profile(
@@ -35,6 +36,7 @@ def private_environment(tmp_path_factory):
         for name in [name for name in os.environ if name.startswith("PHRASEBAR_")]:
             patch.delenv(name)
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        make_local_key_file().write_text("a fixed key, so that cohorts repeat\n")
         yield
 
 
@@ -88,8 +90,9 @@ def start_server(model, redis, tmp_path, stack):
     numbers = itertools.count()
 
     def start(*arguments, model=model, redis=redis.address):
-        log = tmp_path / f"server-{next(numbers)}.log"
-        return stack.enter_context(local_server(model, redis, log, *LOG_ALL, *map(str, arguments)))
+        log = tmp_path / f"server-{(number := next(numbers))}.log"
+        options = map(str, (*LOG_ALL, "--seed", number, *arguments))
+        return stack.enter_context(local_server(model, redis, log, *options))
 
     return start
 
@@ -108,10 +111,10 @@ def client(server):
 @pytest.fixture(scope="session")
 def shared_client(model, tmp_path_factory):
     """For tests that change nothing on the server."""
-    folder = tmp_path_factory.mktemp("shared")
+    folder, options = tmp_path_factory.mktemp("shared"), ("--writer-rate=0", "--seed=0", *LOG_ALL)
     with (
         embedded_redis(folder / "redis") as redis,
-        local_server(model, redis.address, folder / "log", "--writer-rate=0", *LOG_ALL) as server,
+        local_server(model, redis.address, folder / "log", *options) as server,
         Client(server.address, deadline=10) as client,
     ):
         yield client

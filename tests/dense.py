@@ -6,7 +6,7 @@ import math
 
 from phrasebar.ngram.matching import unaccented
 from phrasebar.policy.features import WORD_FEATURES, word_matrix
-from phrasebar.policy.options import LOG_PERSONAL, LOG_SLIP
+from phrasebar.policy.kernels.candidates import LOG_PERSONAL, LOG_SLIP
 from phrasebar.text.files import read_lines
 from phrasebar.text.tokens import SENTENCE_ENDS, is_word
 

@@ -13,13 +13,14 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.common import eventually
-from phrasebar.cli.processes import PHRASEBAR
+from phrasebar.cli.local.processes import PHRASEBAR
 from phrasebar.store import events
-from phrasebar.store.registry import update_registry
-from phrasebar.trainer.reading import Window, read_log
+from phrasebar.store.registry_io import update_registry
+from phrasebar.trainer.logs.reader import Window, read_log
 from phrasebar.v1.event_pb2 import Event, Ticket
 
 ROOT = Path(__file__).parent.parent
+LMPLZ = ROOT / "tests/ngram/lmplz"
 DATA = Path(os.environ.get("TEST_DATA", ROOT / "../shared/data"))
 
 

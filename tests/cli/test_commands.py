@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
+from phrasebar.cli.local.processes import free_port
 from phrasebar.cli.main import build_command
-from phrasebar.cli.processes import free_port
-from phrasebar.store.registry import read_digest
+from phrasebar.store.registry_io import read_digest
 from tests.corpus import GAPPY_ARPA, reviews
 from tests.support import refusal, result, run, stored_events
 

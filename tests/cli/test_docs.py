@@ -1,4 +1,4 @@
-"""The manual's commands and code, run as written, with only its ports changed."""
+"""The manual's commands and code, run as written, on other ports, seeded and with all logged."""
 
 import os
 import re
@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from phrasebar.cli.local.processes import free_port, wait_for_line
 from phrasebar.cli.main import build_command
-from phrasebar.cli.processes import free_port, wait_for_line
 from phrasebar.server.writer_tokens import verify
 from tests.corpus import reviews
 from tests.support import ROOT, program
@@ -41,6 +41,8 @@ def test_from_a_corpus_to_retraining_and_rollback(tmp_path, held_out, stack):
         "REDIS": f"redis://127.0.0.1:{port}",
         "LISTEN": address,
         "METRICS": "127.0.0.1:0",
+        "LOG_SHARE": 1,
+        "SEED": 0,
     }
     env = os.environ | {f"PHRASEBAR_{name}": str(value) for name, value in settings.items()}
     env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{env['PATH']}"
@@ -119,3 +121,10 @@ def test_every_command_is_listed():
             re.search(rf"[` ]{word}[` ]", listed)
             for word in (name, *getattr(command, "commands", ()))
         )
+
+
+def test_the_architecture_names_functions_that_exist():
+    page = (ROOT / "docs/architecture.md").read_text("utf-8")
+    named = re.findall(r"`(?:\w+\.)?(\w+)` in \[\w+\.py\]\((.*?)\)", page)
+    assert len(named) > 5
+    assert [n for n, path in named if f"def {n}(" not in (ROOT / "docs" / path).read_text()] == []

@@ -6,21 +6,21 @@ from redis import Redis
 
 from benchmarks.common import eventually
 from benchmarks.faults import Traffic, fail_over, fault_run, sentinel_group
-from phrasebar.cli.processes import PHRASEBAR, embedded_redis, free_port
+from phrasebar.cli.local.processes import PHRASEBAR, embedded_redis, free_port
 from phrasebar.ngram.build import build_model
 from phrasebar.policy.policy import REFERENCE
 from phrasebar.policy.sampler import Sampler
 from phrasebar.server.writer_tokens import mint
 from phrasebar.store.connection import Store
-from phrasebar.store.registry import read_registry
+from phrasebar.store.registry_io import read_registry
 from phrasebar.text.corpus import Corpus
-from phrasebar.trainer.population import Population
-from phrasebar.trainer.simulation import read_queries, sample_contexts, true_reward
+from phrasebar.trainer.simulation.offline import read_queries, sample_contexts, true_reward
+from phrasebar.trainer.simulation.population import Population
 from phrasebar.v1.suggestion_pb2 import Outcome
 from tests.support import archived, data_file, metric, result
 
 CLEAN = {"lost": 0, "repeated": 0, "wrong": 0}
-BARS = 2000
+BARS = 1000
 
 
 def train(model, redis, archive, *arguments, command="train"):

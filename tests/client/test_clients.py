@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from benchmarks.common import eventually
-from phrasebar.cli.processes import free_port
+from phrasebar.cli.local.processes import free_port
 from phrasebar.client import AsyncClient, Client, ClientError
 from tests.relay import Relay
 from tests.support import result, stored_events

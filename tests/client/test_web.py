@@ -9,7 +9,7 @@ from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from benchmarks.common import eventually
-from phrasebar.cli.processes import PHRASEBAR, child, wait_for_line
+from phrasebar.cli.local.processes import PHRASEBAR, child, wait_for_line
 from phrasebar.policy.policy import REFERENCE
 from phrasebar.policy.presets import PRESETS
 from tests.support import stored_events
@@ -99,7 +99,7 @@ def test_touch_and_editing_mid_text_on_a_phone(browser, url):
     page = browser.new_page(viewport={"width": 360, "height": 740}, has_touch=True, is_mobile=True)
     page.goto(url)
     expect(first_word(page, 0)).to_be_visible()
-    for key in ("Shift", "a", "Space", "h", "o", "n", "Space", "x"):
+    for key in ("Shift", "a", "Workspace", "h", "o", "n", "Workspace", "x"):
         page.locator("#keys").get_by_role(
             "button", name=re.compile(f"^{key}$", re.IGNORECASE)
         ).tap()

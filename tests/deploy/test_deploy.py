@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from benchmarks.common import eventually
-from phrasebar.cli.processes import PHRASEBAR, child, embedded_redis, free_port, wait_for_line
+from phrasebar.cli.local.processes import PHRASEBAR, child, embedded_redis, free_port, wait_for_line
 from phrasebar.client import Client, Tls
 from tests.support import ROOT, make_certificate, program, result, scrape
 

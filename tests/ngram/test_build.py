@@ -15,7 +15,7 @@ from phrasebar.text.corpus import Corpus
 from phrasebar.text.tokens import tokenize
 from tests.corpus import reviews
 from tests.dense import read_arpa
-from tests.support import data_file
+from tests.support import LMPLZ
 
 
 def test_a_model_small_enough_to_check_by_hand(tmp_path):
@@ -30,13 +30,11 @@ def test_a_model_small_enough_to_check_by_hand(tmp_path):
     assert 10 ** grams["a", "b"][0] == pytest.approx((2 - 1) / 3 + (1 + 0.5) / 3 * b)
 
 
-@pytest.mark.parametrize(
-    ("name", "prune"), [("small.5gram", [0]), ("small.5gram.pruned", [0, 0, 1])]
-)
+@pytest.mark.parametrize(("name", "prune"), [("whole", [0]), ("pruned", [0, 0, 1])])
 def test_it_matches_lmplz(tmp_path, name, prune):
-    lines = Corpus([data_file("arpa/small.txt")], tokenized=True)
+    lines = Corpus([LMPLZ / "text.txt"], tokenized=True)
     export_arpa(build_model(lines, tmp_path / "m", prune=prune, tokenized=True), tmp_path / "arpa")
-    ours, theirs = read_arpa(tmp_path / "arpa"), read_arpa(data_file(f"arpa/{name}.arpa.gz"))
+    ours, theirs = read_arpa(tmp_path / "arpa"), read_arpa(LMPLZ / f"{name}.arpa.gz")
     assert ours.keys() == theirs.keys()
     assert np.abs(np.array([ours[gram] for gram in theirs]) - list(theirs.values())).max() < 1e-4
 

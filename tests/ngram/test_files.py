@@ -9,16 +9,17 @@ from hypothesis import strategies as st
 
 from phrasebar.errors import ModelError, PhrasebarError
 from phrasebar.ngram.arpa import export_arpa
+from phrasebar.ngram.arpa_import import import_arpa
 from phrasebar.ngram.build import build_model
-from phrasebar.ngram.importing import import_arpa
 from phrasebar.ngram.model import load_model
 from phrasebar.ngram.trie import LN10, score_sequence
+from phrasebar.policy.lexicon import Lexicon
 from phrasebar.policy.policy import REFERENCE
-from phrasebar.policy.query import Lexicon, Query
+from phrasebar.policy.query import Query
 from phrasebar.policy.sampler import Sampler
 from phrasebar.text.files import read_lines
 from tests.corpus import GAPPY_ARPA
-from tests.support import data_file
+from tests.support import LMPLZ, data_file
 
 EDITS = st.lists(
     st.tuples(st.floats(0, 1, exclude_max=True), st.integers(0, 255)), min_size=1, max_size=4
@@ -59,13 +60,10 @@ def test_missing_prefixes_and_suffixes_are_filled_in(tmp_path):
     assert scores(model, ["a", "b", "a"])[-1] == pytest.approx(-0.6 + -0.25 + 0.5)
 
 
-@pytest.mark.parametrize(
-    "name", ["kenlm-test.arpa", "small.5gram.arpa.gz", "small.5gram.pruned.arpa.gz"]
-)
+@pytest.mark.parametrize("name", ["whole.arpa.gz", "pruned.arpa.gz", "arpa/kenlm-test.arpa"])
 def test_scores_equal_kenlms(tmp_path, name, random):
-    (plain := tmp_path / "lm.arpa").write_text(
-        "".join(read_lines(data_file(f"arpa/{name}"))), "utf-8"
-    )
+    source = data_file(name) if "/" in name else LMPLZ / name
+    (plain := tmp_path / "lm.arpa").write_text("".join(read_lines(source)), "utf-8")
     import_arpa(plain, tmp_path / "m", [])
     model, reference = load_model(tmp_path / "m"), kenlm.Model(str(plain))
     grams = [line.split("\t")[1].split() for line in read_lines(plain) if "\t" in line]

@@ -8,16 +8,17 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 
 from phrasebar.ngram.arpa import export_arpa
-from phrasebar.ngram.importing import import_arpa
+from phrasebar.ngram.arpa_import import import_arpa
 from phrasebar.ngram.model import load_model
 from phrasebar.policy.features import FEATURES
+from phrasebar.policy.lexicon import Lexicon
 from phrasebar.policy.policy import Policy
-from phrasebar.policy.query import Lexicon, Query
+from phrasebar.policy.query import Query
 from phrasebar.policy.sampler import Sampler
 from phrasebar.text.tokens import is_word
 from tests.corpus import GAPPY_ARPA
 from tests.dense import Dense
-from tests.support import data_file
+from tests.support import LMPLZ, data_file
 
 QUERIES = {
     "start": Query(["<s>"], punctuates=False),
@@ -78,14 +79,13 @@ def test_they_do_under_any_weights(dense, random, weights, query):
 
 
 @pytest.mark.parametrize("lm", [0.2, 2, 8])
-@pytest.mark.parametrize("name", ["gappy", "kenlm-test.arpa", "small.5gram.pruned.arpa.gz"])
+@pytest.mark.parametrize("name", ["gappy", "pruned.arpa.gz", "arpa/kenlm-test.arpa"])
 def test_they_do_on_imported_models(tmp_path, name, lm, random):
     (tmp_path / "gappy").write_text(GAPPY_ARPA)
-    import_arpa(
-        tmp_path / name if name == "gappy" else data_file(f"arpa/{name}"), tmp_path / "m", []
-    )
+    source = data_file(name) if "/" in name else (tmp_path if name == "gappy" else LMPLZ) / name
+    import_arpa(source, tmp_path / "m", [])
     dense = dense_of(Lexicon(load_model(tmp_path / "m")), tmp_path)
-    for context in (["a"], ["a", "b"], ["also", "would"], ["to", "look"]):
+    for context in (["a"], ["a", "b"], ["also", "would"], ["to", "look"], ["the", "food"]):
         if set(context) <= dense.lexicon.vocabulary.ids.keys():
             assert_exact(dense, {"lm": lm}, Query(context), random)
 

@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 
 from benchmarks.common import eventually
-from phrasebar.cli.processes import embedded_redis
+from phrasebar.cli.local.processes import embedded_redis
 from phrasebar.client import Client, ClientError
 from phrasebar.ngram.build import build_model
 from phrasebar.policy.policy import REFERENCE, Policy
 from phrasebar.store.connection import Store
-from phrasebar.store.registry import Record, read_registry, update_registry
-from phrasebar.trainer.sample import Sample
+from phrasebar.store.registry import Record
+from phrasebar.store.registry_io import read_registry, update_registry
+from phrasebar.trainer.estimation.batch import LoggedBatch
 from phrasebar.v1.suggestion_pb2 import OUTCOME_STATUS_STORED, Outcome, ReportOutcomesRequest
 from tests.corpus import reviews
 from tests.relay import Relay
@@ -165,7 +166,7 @@ def test_a_hundred_swaps_under_load(server, client, store, archive, lexicon):
     versions = np.array(log["policy_version"])
     assert len(set(versions)) >= 95
     for policy in (policy for policy in policies if policy.version in versions):
-        ratios, _ = Sample(lexicon, log.filter(versions == policy.version)).log_ratios(
+        ratios, _ = LoggedBatch(lexicon, log.filter(versions == policy.version)).log_ratios(
             policy.vector
         )
         assert np.abs(ratios).max() < 1e-9
@@ -189,7 +190,7 @@ def test_a_rebuilt_model_rolls_out_beside_the_old(
     archive.sync(store)
     log = archived(archive)
     assert (len(log), len(set(log["model_version"].to_pylist()))) == (6, 2)
-    ratios, backward = Sample(lexicon, log).log_ratios(LEARNED.vector)
+    ratios, backward = LoggedBatch(lexicon, log).log_ratios(LEARNED.vector)
     assert np.isfinite(backward(np.exp(ratios))).all()
 
 

@@ -5,10 +5,10 @@ import re
 import pytest
 
 from benchmarks.privacy import WRITERS, attack, chat_messages, type_messages
-from phrasebar.cli.processes import local_server
+from phrasebar.cli.local.processes import local_server
 from phrasebar.client import Client
 from phrasebar.ngram.build import build_model
-from phrasebar.policy.query import Lexicon
+from phrasebar.policy.lexicon import Lexicon
 from phrasebar.text.corpus import Corpus
 from tests.corpus import reviews
 from tests.support import data_file, stored_events, ticket_of

@@ -4,11 +4,11 @@ import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from phrasebar.cli.processes import embedded_redis, free_port
+from phrasebar.cli.local.processes import embedded_redis, free_port
 from phrasebar.client import Client, ClientError, Tls
 from phrasebar.errors import ConfigError, StoreError
 from phrasebar.server.config import Config
-from phrasebar.server.keys import local_key_file
+from phrasebar.server.keys import make_local_key_file
 from phrasebar.store import events
 from phrasebar.store.connection import Store
 from phrasebar.v1 import suggestion_pb2 as api
@@ -29,9 +29,10 @@ def test_a_public_address_takes_an_explicit_choice(tmp_path):
     )
 
 
-def test_the_local_key_is_private_and_made_once():
-    key = local_key_file().read_text()
-    assert (local_key_file().read_text(), local_key_file().stat().st_mode & 0o777) == (key, 0o600)
+def test_the_local_key_is_private_and_made_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    key, path = make_local_key_file().read_text(), make_local_key_file()
+    assert (path.read_text(), path.stat().st_mode & 0o777) == (key, 0o600)
 
 
 def test_tokens_guard_every_call(start_server, tmp_path):

@@ -7,13 +7,13 @@ from redis import Redis
 
 from benchmarks.common import eventually
 from benchmarks.faults import sentinel_group
-from phrasebar.cli.processes import embedded_redis
+from phrasebar.cli.local.processes import embedded_redis
 from phrasebar.client import Client
 from phrasebar.errors import StoreError
 from phrasebar.policy.policy import Policy
 from phrasebar.store import events
 from phrasebar.store.connection import Store
-from phrasebar.store.registry import read_registry
+from phrasebar.store.registry_io import read_registry
 from phrasebar.v1.suggestion_pb2 import Outcome
 from tests.support import ROOT, archived, publish, refusal, result
 

@@ -8,7 +8,8 @@ from phrasebar.errors import ConfigError, PolicyError, StoreError
 from phrasebar.policy.policy import REFERENCE, Policy
 from phrasebar.store.connection import Store
 from phrasebar.store.pseudonyms import cohort_of
-from phrasebar.store.registry import Canary, Registry, read_registry, update_registry
+from phrasebar.store.registry import Canary, Registry
+from phrasebar.store.registry_io import read_registry, update_registry
 
 FIRST, SECOND = Policy(weights={"lm": 3}), Policy(weights={"lm": 4})
 

@@ -11,17 +11,16 @@ import pyarrow.parquet as pq
 import pytest
 
 from phrasebar.ngram.model import load_model
-from phrasebar.policy.query import Lexicon
+from phrasebar.policy.lexicon import Lexicon
 from phrasebar.server.keys import Keyring, local_key_file
 from phrasebar.store import events
 from phrasebar.store.registry import Registry
-from phrasebar.trainer import archive_files
-from phrasebar.trainer import log as logs
-from phrasebar.trainer.archive import Archive
-from phrasebar.trainer.evaluation import phrase_log_weights
-from phrasebar.trainer.events import parse_event
-from phrasebar.trainer.reading import Window, read_log
-from phrasebar.trainer.sample import Sample
+from phrasebar.trainer.estimation.batch import LoggedBatch
+from phrasebar.trainer.estimation.evaluation import phrase_log_weights
+from phrasebar.trainer.logs import archive_files, schema
+from phrasebar.trainer.logs.archive import Archive
+from phrasebar.trainer.logs.events import parse_event
+from phrasebar.trainer.logs.reader import Window, read_log
 from phrasebar.v1.event_pb2 import Event, Ticket
 from phrasebar.v1.suggestion_pb2 import Outcome
 from tests.support import ROOT, archived, program, result, stored_events
@@ -38,13 +37,13 @@ def test_a_stored_bar_still_has_ratio_one_under_its_stored_model_and_policy(fold
     log, _ = read_log(folder / "log.parquet", Window(), 10)
     row = parse_event(event)
     if row["erasure_tag"]:
-        row["issued_ms"] -= row["issued_ms"] % logs.DAY_MS
-    assert log == logs.from_rows([row])
+        row["issued_ms"] -= row["issued_ms"] % schema.DAY_MS
+    assert log == schema.from_rows([row])
 
     registry = Registry.parse((folder / "registry.json").read_bytes())
     policy = registry.policy(registry.live)
-    sample = Sample(Lexicon(load_model(folder / "model")), log, timing=policy.timing)
-    assert np.abs(phrase_log_weights(sample, policy, "bar")).max() < 1e-9
+    batch = LoggedBatch(Lexicon(load_model(folder / "model")), log, timing=policy.timing)
+    assert np.abs(phrase_log_weights(batch, policy, "bar")).max() < 1e-9
 
 
 def test_an_archive_of_format_1_opens_whole_trains_and_is_erased_from(
@@ -64,7 +63,7 @@ def test_an_archive_of_format_1_opens_whole_trains_and_is_erased_from(
 
     def old_rows():
         log = archived(archive).rename_columns({"cohort": "writer"}).sort_by("id")
-        return log.filter(logs.column(log, "erasure_tag") == "").select(stored.column_names)
+        return log.filter(schema.Columns(log).erasure_tag == "").select(stored.column_names)
 
     assert old_rows().to_pylist() == stored.to_pylist()
     run = result("train", "--model", model, *place, "--window", "36500d", "--settle", 0)

@@ -1,7 +1,7 @@
 import pytest
 
 from phrasebar.policy.policy import REFERENCE
-from phrasebar.trainer.population import Population
+from phrasebar.trainer.simulation.population import Population
 from tests.corpus import reviews
 
 

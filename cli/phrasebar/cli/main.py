@@ -1,4 +1,4 @@
-"""The command tree and its exit codes. Commands import what they need, so that --help is quick."""
+"""The command tree and its exit codes."""
 
 import os
 import sys
@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from phrasebar.cli import learning, models, policies, running, trying
+from phrasebar.cli.commands import client, logs, model, policy, server, training
 from phrasebar.cli.output import configure_logging
 from phrasebar.errors import ConflictError, PhrasebarError, StoreError
 
@@ -14,38 +14,16 @@ EXIT_FAILED = 1
 EXIT_TRY_AGAIN = 75  # EX_TEMPFAIL
 
 
-def _group(description: str) -> typer.Typer:
-    return typer.Typer(
-        help=description, rich_markup_mode=None, add_completion=False, no_args_is_help=True
-    )
-
-
 def build_command() -> Any:
-    app = _group(
-        "Phrase suggestions that learn from what writers accept.\n\n"
+    app = typer.Typer(
+        help="Phrase suggestions that learn from what writers accept.\n\n"
         "Each option is also read from a variable: --key-file from PHRASEBAR_KEY_FILE.\n\n"
-        "Example: phrasebar demo"
+        "Example: phrasebar demo",
+        rich_markup_mode=None,
+        add_completion=False,
     )
-    groups = {
-        "model": (
-            "Build and inspect models.\n\nExample: phrasebar model info my.model",
-            models.COMMANDS,
-        ),
-        "policy": (
-            "List, publish and roll back policies.\n\nExample: phrasebar policy list",
-            policies.COMMANDS,
-        ),
-        "log": (
-            "Import and export logs.\n\nExample: phrasebar log export archive -o log.csv",
-            learning.LOG_COMMANDS,
-        ),
-    }
-    for name, command in (trying.COMMANDS | running.COMMANDS | learning.COMMANDS).items():
-        app.command(name)(command)
-    for group_name, (description, commands) in groups.items():
-        app.add_typer(group := _group(description), name=group_name)
-        for name, command in commands.items():
-            group.command(name)(command)
+    for commands in (client, server, training, logs, model, policy):
+        app.add_typer(commands.app)
     root = typer.main.get_command(app)
     _finish(root)
     return root
@@ -58,6 +36,7 @@ def _finish(command: Any) -> None:
         if long_names := [name for name in parameter.opts if name.startswith("--")]:
             parameter.envvar = "PHRASEBAR_" + long_names[0][2:].upper().replace("-", "_")
     for child in getattr(command, "commands", {}).values():
+        command.no_args_is_help = True
         _finish(child)
 
 

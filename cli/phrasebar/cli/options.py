@@ -1,19 +1,22 @@
 """Options that several commands share, and turning them into objects."""
 
 import contextlib
+import dataclasses
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Option
+from typer import Argument, Option
 
 from phrasebar.errors import ConfigError, PhrasebarError
 from phrasebar.server.config import Config
 
 if TYPE_CHECKING:
-    from phrasebar.policy.query import Lexicon
+    from phrasebar.policy.lexicon import Lexicon
     from phrasebar.text.corpus import Corpus
+    from phrasebar.trainer.logs import reader
 
 REDIS = "redis://127.0.0.1:6379"
 SERVER = Config.listen
@@ -25,6 +28,9 @@ Redis = Annotated[
     str, Option(metavar="URL", help="redis://, rediss://, redis+cluster:// or redis+sentinel://.")
 ]
 ArchiveFolder = Annotated[Path, Option(metavar="DIR", help="The folder that events are kept in.")]
+Log = Annotated[Path, Argument(help="An archive folder, or a Parquet log.")]
+WINDOW = Option("--window", metavar="DURATION", help="Go back this far, in whole days.")
+Window = Annotated[str | None, WINDOW]
 KeyFile = Annotated[
     Path | None, Option(help="Keys that sign tickets, newest first. Default: a private local one.")
 ]
@@ -59,22 +65,21 @@ ClientCert = Annotated[
 
 def open_lexicon(model: Path) -> "Lexicon":
     from phrasebar.ngram.model import load_model
-    from phrasebar.policy.query import Lexicon
+    from phrasebar.policy.lexicon import Lexicon
 
     return Lexicon(load_model(model))
 
 
 @contextlib.contextmanager
-def open_corpus(paths: Sequence[Path], **settings: Any) -> Iterator["Corpus"]:
+def open_corpus(paths: Sequence[Path], *settings: Any) -> Iterator["Corpus"]:
     """A corpus that, on a terminal, shows how much of it has been read."""
     from rich.console import Console
     from rich.progress import Progress
 
     from phrasebar.text.corpus import Corpus
 
-    with Progress(
-        console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
-    ) as progress:
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not sys.stderr.isatty()) as progress:
         task = progress.add_task("reading", total=None)
 
         def opener(path: Path) -> IO[bytes]:
@@ -83,7 +88,7 @@ def open_corpus(paths: Sequence[Path], **settings: Any) -> Iterator["Corpus"]:
             progress.reset(task, description=path.name.replace("[", "("))
             return progress.open(path, "rb", task_id=task)
 
-        yield Corpus(paths, opener=opener, **settings)
+        yield dataclasses.replace(Corpus(paths, *settings), opener=opener)
 
 
 @contextlib.contextmanager
@@ -93,13 +98,21 @@ def client_settings(
     """Keyword arguments for a client. Inside the block, its errors are the command's."""
     from phrasebar import client
 
-    secure = (
-        client.Tls(server_ca, client_cert, client_cert) if tls or server_ca or client_cert else None
-    )
+    files = client.Tls(server_ca, client_cert, client_cert)
     try:
-        yield {"token": token, "tls": secure, "deadline": 5.0}
+        yield {
+            "token": token,
+            "tls": files if tls or server_ca or client_cert else None,
+            "deadline": 5.0,
+        }
     except client.ClientError as error:
         raise PhrasebarError(str(error)) from error
+
+
+def parse_window(span: str | None) -> "reader.Window":
+    from phrasebar.trainer.logs import reader
+
+    return reader.Window(time.time() - parse_duration(span) if span else 0)
 
 
 def parse_duration(text: str) -> float:

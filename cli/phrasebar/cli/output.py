@@ -5,7 +5,7 @@ import json
 import logging
 import math
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -51,7 +51,7 @@ def show(result: Any, as_json: bool) -> None:
         print_table(_labelled(plain(result)))
 
 
-def print_table(rows: Iterable[Sequence[object]]) -> None:
+def print_table(rows: Iterable[Iterable[object]]) -> None:
     cells = [[_text(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import regex
 
-from phrasebar.client.ledger import Ledger, ShownBar
 from phrasebar.client.outbox import Outbox
+from phrasebar.client.outcomes import OutcomeTracker, ShownBar
 from phrasebar.v1 import suggestion_pb2 as api
 
 _WINDOW_BEFORE, _WINDOW_AFTER = 1000, 100  # all that the server reads
@@ -68,7 +68,7 @@ class TextField:
         self.policy_version = ""
         self.preferences = preferences
         self._writer_id = writer_id
-        self._ledger = Ledger(outbox)
+        self._outcomes = OutcomeTracker(outbox)
         self._lock = threading.RLock()
         self._edits = 0
         self._answered = -1  # the number of edits when the bar was last filled
@@ -99,7 +99,7 @@ class TextField:
     def backspace(self) -> None:
         """Undo the last acceptance if nothing came after it; otherwise delete one character."""
         with self._lock:
-            self._ledger.abandon_episode()
+            self._outcomes.abandon_episode()
             if self._undos:
                 self._undo(self._undos.pop())
             elif self.cursor:
@@ -129,7 +129,7 @@ class TextField:
             tail = _shared_start(self.text[start:][::-1], text[start:][::-1])
             self._replace(start, len(self.text) - tail, text[start : len(text) - tail], _TYPED)
             self.cursor = cursor
-            self._ledger.abandon_episode()
+            self._outcomes.abandon_episode()
             self._restart()
 
     def accept(self, slot: int, words: int = 1) -> bool:
@@ -147,9 +147,9 @@ class TextField:
             self._undos.append(_Undo(start, before, after, offer, self._finished))
             inserted = "".join(suggestion.insertions[offer.taken : taken])
             self._replace(start, self.cursor + len(after), inserted, slot)
-            self._ledger.credit(offer.bar, slot, taken)
+            self._outcomes.credit(offer.bar, slot, taken)
             gained = sum(len(word) + 1 for word in offer.words[:words]) - len(before)
-            self._ledger.keystroke(gained, ends_word=True)
+            self._outcomes.keystroke(gained, ends_word=True)
             self._finished, self._passed_over = True, []
             self._edited(offer._replace(taken=taken) if taken < len(suggestion.words) else None)
             return True
@@ -189,7 +189,7 @@ class TextField:
                 return False
             self._answered = self._edits
             self.policy_version = response.policy_version or self.policy_version
-            bar = self._ledger.show(
+            bar = self._outcomes.show(
                 response.ticket, sum(len(s.words) for s in response.suggestions)
             )
             slots = self.slots.copy()
@@ -200,7 +200,7 @@ class TextField:
 
     def _note_typing(self, text: str) -> None:
         in_word = _IN_WORD.fullmatch(text) is not None
-        self._ledger.keystroke(len(text), ends_word=not in_word)
+        self._outcomes.keystroke(len(text), ends_word=not in_word)
         offered = [slot.words[0] for slot in self.slots if slot]
         self._restart((self._passed_over + offered)[-_MOST_PASSED_OVER:] if in_word else [])
 
@@ -212,7 +212,7 @@ class TextField:
         slot = undo.slot
         self._replace(undo.start, self.cursor, undo.deleted_before + undo.deleted_after, _TYPED)
         self.cursor -= len(undo.deleted_after)
-        self._ledger.credit(slot.bar, slot.suggestion.slot, slot.taken)
+        self._outcomes.credit(slot.bar, slot.suggestion.slot, slot.taken)
         self._finished, self._passed_over = undo.finished, [] if slot.taken else slot.words[:1]
         self._edited(slot if slot.taken else None)
 

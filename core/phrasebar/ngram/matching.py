@@ -41,7 +41,14 @@ class Matcher:
         self._first = vocabulary.first_word
         self._rank = np.where(vocabulary.offered, vocabulary.log10_unigram, -np.inf)
         self.match = Cache(self._match, 16).__getitem__
+        self.fits = Cache(lambda key: self._fits(*key))
         self._next_letters = Cache(self._list_next_letters, 16).__getitem__
+
+    def _fits(self, word: str, prefix: str) -> bool:
+        """Whether a known word could be drawn for the prefix."""
+        if unaccented(word).startswith(unaccented(prefix)):
+            return True
+        return self._vocabulary.ids[word] in self.match(prefix).corrections
 
     def _match(self, prefix: str) -> Match:
         ranges = sorted(map(self._range, self._spellings(prefix)))

@@ -1,4 +1,7 @@
-"""The features of Eq. 3, besides `lm`, the base model's log probability. Each lies in [0, 1]."""
+"""The features of Eq. 3, and the names of the timing policy's.
+
+`lm` is the base model's log probability. The other features of Eq. 3 lie in [0, 1].
+"""
 
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -43,6 +46,28 @@ MARK_MATRIX = (np.arange(1 << MARK_BITS)[:, None] >> np.arange(len(MARK_FEATURES
 FEATURES = ("lm", *WORD_FEATURES, *MARK_FEATURES)
 # The base model's own opinion, allowing that a word passed over is hardly the one being typed.
 BASE_WEIGHTS = np.array([{"lm": 1.0, "passed_over": -6.0}.get(name, 0.0) for name in FEATURES])
+
+# kernels/timing_features.py has the formula of each.
+TIMING_FEATURES = (
+    "constant",
+    "prefix_length",
+    "after_accepting",
+    "passed_over",
+    "confidence",
+    "root_confidence",
+    "confidence*letters_left",
+    "confidence*rarity",
+    "confidence*no_prefix",
+    "confidence*one_letter",
+    "confidence*after_accepting",
+    "confidence*used",
+    "reach:2",
+    "reach:3",
+    "reach:4",
+    "reach:5+",
+    "reach:2*letters",
+    "reach:3+*letters",
+)
 
 
 @lru_cache(maxsize=4)

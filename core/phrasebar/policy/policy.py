@@ -11,8 +11,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from phrasebar.compiled import Array
 from phrasebar.errors import PolicyError
-from phrasebar.policy.features import FEATURES
-from phrasebar.policy.timing_features import LENGTHS, TIMING_FEATURES
+from phrasebar.policy.features import FEATURES, TIMING_FEATURES
+from phrasebar.policy.shape import LENGTHS
 
 LM_RANGE = (0.2, 8.0)
 WEIGHT_RANGE = (-60.0, 60.0)
@@ -20,8 +20,6 @@ BOUNDS = {name: LM_RANGE if name == "lm" else WEIGHT_RANGE for name in FEATURES}
 LOWEST, HIGHEST = np.array(list(BOUNDS.values())).T
 
 Finite = Annotated[float, Field(allow_inf_nan=False, strict=True)]
-
-
 RewardName = Literal["words", "keystrokes", "letters"]
 
 

@@ -2,15 +2,18 @@
 
 import itertools
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from phrasebar.policy.drawing import Slate, build_tables, draw_bar
+from phrasebar.policy.kernels.decoder import Decoder
+from phrasebar.policy.kernels.drawing import Slate, build_tables, draw_bar
+from phrasebar.policy.lexicon import Lexicon
 from phrasebar.policy.policy import Policy
-from phrasebar.policy.query import Lexicon, Query
+from phrasebar.policy.query import Query
 from phrasebar.policy.shape import MAX_SLOTS, MAX_WORDS
-from phrasebar.policy.timing import Timer, best_lengths, choose
+from phrasebar.policy.timing import TimingFeatures, best_lengths, choose
 
 
 class Bar(NamedTuple):
@@ -28,29 +31,32 @@ class Bar(NamedTuple):
 
     def to_fields(self, lexicon: Lexicon, query: Query) -> dict[str, Any]:
         """The bar and its query, as tickets and archives hold them."""
-        word_of, fields = lexicon.stored_words.__getitem__, query.to_fields()
-        fields["context"] = " ".join(query.context[-self.context_used :])
-        fields["phrases"] = [" ".join(map(word_of, phrase)) for phrase in self.phrases]
-        fields["log_propensities"] = list(itertools.chain(*self.log_propensities))
-        fields["shown"] = self.shown
-        fields.update(self.timing)
-        return fields
+        word_of = lexicon.stored_words.__getitem__
+        return {
+            **query._replace(context=query.context[-self.context_used :]).to_fields(),
+            "phrases": [" ".join(map(word_of, phrase)) for phrase in self.phrases],
+            "log_propensities": list(itertools.chain(*self.log_propensities)),
+            "shown": self.shown,
+            **self.timing,
+        }
 
 
 class Sampler:
-    """Samplers of one lexicon may be made on any thread, but must all draw on the same one."""
+    """Not for two threads at once."""
 
     def __init__(
         self, lexicon: Lexicon, policy: Policy, rest: Callable[[], None] = lambda: None
     ) -> None:
         self.lexicon, self.policy, self.version = lexicon, policy, policy.version
-        self._tables = build_tables(lexicon, policy.vector, rest)
-        shape = (MAX_SLOTS, MAX_WORDS)
-        self._slate = Slate(
-            np.zeros(shape, np.int64), np.zeros(shape), np.zeros(MAX_SLOTS, np.int64)
-        )
+        self._decoder, self._tables = Decoder(lexicon), build_tables(lexicon, policy.vector, rest)
+        words = np.zeros((MAX_SLOTS, MAX_WORDS), np.int64)
+        self._slate = Slate(words, np.zeros(words.shape), np.zeros(MAX_SLOTS, np.int64))
         timing = policy.timing
-        self._timing = timing and (Timer.of(lexicon), timing.matrix, timing.exploration)
+        self._timing = timing and (self.timing_features, timing.matrix, timing.exploration)
+
+    @cached_property
+    def timing_features(self) -> TimingFeatures:
+        return TimingFeatures(self.lexicon)
 
     def draw(
         self,
@@ -63,9 +69,9 @@ class Sampler:
         """Draw up to `count` phrases of `max_words` words, with different first words."""
         if count > MAX_SLOTS or max_words > MAX_WORDS:
             raise ValueError(f"a bar is at most {MAX_SLOTS} phrases of {MAX_WORDS} words")
-        slate, limits = self._slate, self.lexicon.limits(query)
-        uniforms = random.random((count, max_words))
-        count, used = draw_bar(self.lexicon.space, self._tables, limits, uniforms, slate)
+        slate, decoder, uniforms = self._slate, self._decoder, random.random((count, max_words))
+        constraints = decoder.constraints(query)
+        count, used = draw_bar(decoder.workspace, self._tables, constraints, uniforms, slate)
         phrases = slate.words[:count, :max_words].tolist()
         log_propensities = slate.log_propensities[:count, :max_words].tolist()
         lengths = slate.lengths[:count].tolist()
@@ -75,11 +81,9 @@ class Sampler:
         if not self._timing:
             return Bar(phrases, log_propensities, lengths, used, {})
 
-        timer, costs, exploration = self._timing
-        features = timer.features(
-            query, limits, slate.words, slate.lengths[:count], after_accepting
-        )
-        choice = choose(best_lengths(features, costs, lengths), lengths, exploration, random)
+        features, costs, exploration = self._timing
+        best = best_lengths(features.of(query, phrases, after_accepting), costs, lengths)
+        choice = choose(best, lengths, exploration, random)
         timing = {
             "timing_probability": choice.probability,
             "timing_exploration": exploration,

@@ -1,27 +1,17 @@
-"""Which policies exist and which is live: one JSON document, replaced by compare-and-set."""
+"""Which policies exist and which is live, and each change that can be made to that."""
 
-import contextlib
 import hashlib
 import json
 import time
-from collections.abc import Callable
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from phrasebar.errors import ConflictError, PolicyError, StoreError
+from phrasebar.errors import PolicyError
 from phrasebar.policy.policy import REFERENCE, Policy
-from phrasebar.store.connection import Store
 
-KEY = "phrasebar:registry"
 # A canary reaches into at least this share of the cohorts, or it could never be judged.
 LEAST_COHORT_SHARE = 1 / 8
-_RETRY_SECONDS = 600
-_SWAP = """
-if (redis.call('HGET', KEYS[1], 'digest') or '') ~= ARGV[1] then return 0 end
-redis.call('HSET', KEYS[1], 'digest', ARGV[2], 'document', ARGV[3], 'unconfirmed', ARGV[4]) return 1
-"""
-_CONFIRM = "redis.call('HDEL', KEYS[1], 'unconfirmed') return 1"
 
 
 class _Frozen(BaseModel):
@@ -194,55 +184,3 @@ class Registry(_Frozen):
 
     def _with(self, **changes: object) -> Self:
         return self.model_copy(update=changes)
-
-
-def read_digest(store: Store) -> bytes | None:
-    """A cheap way to notice a change. None where Redis holds no registry."""
-    with store.primary(KEY) as redis:
-        return redis.hget(KEY, "digest")  # type: ignore[return-value]
-
-
-def read_registry(store: Store) -> Registry:
-    return _read(store)[1]
-
-
-def update_registry(
-    store: Store, change: Callable[[Registry], Registry], command: str = ""
-) -> Registry:
-    """Apply `change` atomically. It is called again if another writer gets in between.
-
-    A write can take effect and still fail, on a stalled replica or a lost reply. So a named
-    `command` stays on record until it has succeeded, and its retry changes nothing further.
-    """
-    for _ in range(10):
-        digest, current, unconfirmed = _read(store)
-        is_retry = bool(command) and unconfirmed == command
-        changed = current if is_retry else change(current)
-        if changed == current and not is_retry:
-            return current
-        if _swap(store, digest, changed, command):
-            if command:
-                with contextlib.suppress(StoreError):  # the change itself is safe
-                    store.write(_CONFIRM, KEY, [])
-            return changed
-    raise ConflictError("the policy registry keeps changing: try again")
-
-
-def restore_registry(store: Store, registry: Registry) -> bool:
-    """Write a saved registry, unless Redis holds one."""
-    return _swap(store, b"", registry, "")
-
-
-def _read(store: Store) -> tuple[bytes, Registry, str]:
-    with store.primary(KEY) as redis:
-        fields: Any = redis.hmget(KEY, ["digest", "document", "unconfirmed"])
-    digest, document, unconfirmed = fields
-    when, _, command = (unconfirmed or b"0").decode().partition(" ")
-    is_recent = time.time() - float(when) < _RETRY_SECONDS
-    return digest or b"", Registry.parse(document) if document else Registry(), command * is_recent
-
-
-def _swap(store: Store, expected: bytes, registry: Registry, command: str) -> bool:
-    document = registry.model_dump_json().encode()
-    digest = hashlib.sha256(document).hexdigest()
-    return bool(store.write(_SWAP, KEY, [expected, digest, document, f"{time.time()} {command}"]))

@@ -4,11 +4,9 @@ import asyncio
 import math
 import time
 
-from phrasebar.policy.shape import MAX_SLOTS, MAX_WORDS
+from phrasebar.policy.shape import DEFAULT_SLOTS, MAX_SLOTS, MAX_WORDS
 from phrasebar.v1.suggestion_pb2 import PRIVACY_SECRET, SuggestRequest
 
-DEFAULT_COUNT = 3
-DEFAULT_WORDS = 6
 MAX_MESSAGE_BYTES = 1 << 20
 MAX_ID_LENGTH = 128
 MAX_WORD_LENGTH = 64
@@ -43,7 +41,7 @@ def check_request(request: SuggestRequest) -> None:
     if not 0 <= request.privacy <= PRIVACY_SECRET:
         raise InvalidRequestError("privacy has a value that this server does not know")
     if request.HasField("continuing"):
-        if request.continuing.slot >= (request.count or DEFAULT_COUNT):
+        if request.continuing.slot >= (request.count or DEFAULT_SLOTS):
             raise InvalidRequestError("continuing.slot must be less than count")
         if len(request.continuing.next_word) > MAX_WORD_LENGTH:
             raise InvalidRequestError(

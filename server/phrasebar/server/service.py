@@ -14,10 +14,10 @@ from phrasebar.errors import StoreError, TokenError
 from phrasebar.server import limits
 from phrasebar.server.authentication import Authenticator, check_unexpired
 from phrasebar.server.config import Config
+from phrasebar.server.live_policies import Policies
 from phrasebar.server.metrics import Metrics
-from phrasebar.server.reporting import Reporter
-from phrasebar.server.suggesting import Suggester
-from phrasebar.server.swapping import Policies
+from phrasebar.server.outcomes import Reporter
+from phrasebar.server.suggestions import Suggester
 from phrasebar.server.writer_tokens import WriterToken
 from phrasebar.v1.suggestion_pb2 import (
     ReportOutcomesRequest,

@@ -14,15 +14,16 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from phrasebar.errors import ConfigError
-from phrasebar.policy.query import Lexicon, Query
+from phrasebar.policy.lexicon import Lexicon
+from phrasebar.policy.query import Query
 from phrasebar.server import limits
 from phrasebar.server.config import Config
 from phrasebar.server.keys import Keyring, make_local_key_file, read_secrets
+from phrasebar.server.live_policies import Policies, exchange_status
 from phrasebar.server.metrics import Metrics
-from phrasebar.server.reporting import Reporter
+from phrasebar.server.outcomes import Reporter
 from phrasebar.server.service import Service
-from phrasebar.server.suggesting import Suggester
-from phrasebar.server.swapping import Policies, exchange_status
+from phrasebar.server.suggestions import Suggester
 from phrasebar.store.connection import TIMEOUT_SECONDS, Store
 from phrasebar.v1 import suggestion_pb2, suggestion_pb2_grpc
 
@@ -43,8 +44,9 @@ class Worker:
         keyring = Keyring(read_secrets(config.key_file or make_local_key_file()))
         self._tls = _read_tls(config)
         self._policies = Policies(lexicon, store, metrics)
-        # Compile now, and not in a request.
+        # Compile and index now, and not in a request.
         self._policies.snapshot.live.draw(Query(["."]), 1, 1, np.random.default_rng())
+        lexicon.vocabulary.compounds, lexicon.vocabulary.scripts  # noqa: B018
         self._suggester = suggester = Suggester(lexicon, keyring, metrics, config.log_share)
         reporter = Reporter(store, keyring, metrics, config.ticket_hours)
         self._service = Service(config, self._policies, suggester, reporter, metrics)

@@ -11,11 +11,11 @@ from phrasebar.trainer.search.task import Chooser, State, Task
 class Classifier:
     """It keeps sums instead of examples, so each fit is on everything added so far."""
 
-    def __init__(self, prior: Array, caution: float = 1e-3) -> None:
-        """`prior` has a row of weights per action. `caution` is its worth, in examples."""
+    def __init__(self, prior: Array, l2_penalty: float = 1e-3) -> None:
+        """`prior` has a row of weights per action. `l2_penalty` is its worth, in examples."""
         self.weights = prior.copy()
-        self._gram = caution * np.tile(np.eye(prior.shape[1]), (len(prior), 1, 1))
-        self._moments = caution * prior
+        self._gram = l2_penalty * np.tile(np.eye(prior.shape[1]), (len(prior), 1, 1))
+        self._moments = l2_penalty * prior
 
     def add(self, features: Array, costs: Array) -> None:
         """Add examples, one per row. A cost that was not seen is NaN."""

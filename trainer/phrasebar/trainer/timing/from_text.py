@@ -6,23 +6,24 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from phrasebar.errors import CorpusError
+from phrasebar.policy.features import TIMING_FEATURES
+from phrasebar.policy.lexicon import Lexicon
 from phrasebar.policy.policy import Policy, Timing
-from phrasebar.policy.query import Lexicon
 from phrasebar.policy.sampler import Sampler
-from phrasebar.policy.timing_features import LENGTHS, TIMING_FEATURES
-from phrasebar.trainer.estimators import jackknife
-from phrasebar.trainer.gate import Verdict
+from phrasebar.policy.shape import LENGTHS
+from phrasebar.trainer.estimation.estimators import jackknife
+from phrasebar.trainer.gate.decision import Verdict
 from phrasebar.trainer.search.classifier import Classifier
 from phrasebar.trainer.search.imitation import lols
 from phrasebar.trainer.search.task import Chooser, total_loss
-from phrasebar.trainer.timing.task import KeyboardTask, Moment, Script
+from phrasebar.trainer.simulation.typist import PASSAGE_CHUNKS
+from phrasebar.trainer.timing.task import Example, KeyboardState, KeyboardTask
 
 BATCHES = 6
 # Roll-outs with the reference learn no better here, and take several times as long.
 BETA = 0.0
 WORDS_OF_TEXT = 20_000
 _FEWEST_PASSAGES = 24
-_PASSAGE_CHUNKS = 60
 
 log = logging.getLogger(__name__)
 
@@ -34,13 +35,13 @@ def blank_learner() -> Classifier:
     return Classifier(prior)
 
 
-def in_batches(scripts: Sequence[Script]) -> Iterator[Iterator[Moment]]:
+def in_batches(examples: Sequence[Example]) -> Iterator[Iterator[KeyboardState]]:
     for batch in range(BATCHES):
         log.info("learning", extra={"batch": f"{batch + 1} of {BATCHES}"})
-        yield (script.start() for script in scripts[batch::BATCHES])
+        yield (example.start() for example in examples[batch::BATCHES])
 
 
-def chooser(task: KeyboardTask, timing: Timing | None) -> Chooser[Moment]:
+def chooser(task: KeyboardTask, timing: Timing | None) -> Chooser[KeyboardState]:
     return Classifier(timing.matrix).chooser(task) if timing else lambda _: len(LENGTHS) - 1
 
 
@@ -49,21 +50,23 @@ def learn_from_text(
 ) -> Verdict:
     """Learn on three quarters of the text, and compare with the live policy on the rest."""
     sampler, task = Sampler(lexicon, live.with_timing(None)), KeyboardTask(attention_cost)
-    scripts = [Script(sampler, text, seed) for seed, text in enumerate(_passages(lines))]
-    if len(scripts) < _FEWEST_PASSAGES:
+    examples = [Example(sampler, text, seed) for seed, text in enumerate(_passages(lines))]
+    if len(examples) < _FEWEST_PASSAGES:
         raise CorpusError(f"the text is too short: it needs {_FEWEST_PASSAGES} lines or more")
     learner = blank_learner()
-    training = [script for index, script in enumerate(scripts) if index % 4]
+    training = [example for index, example in enumerate(examples) if index % 4]
     lols(task, in_batches(training), learner, np.random.default_rng(0), beta=BETA)
     timing = Timing.from_matrix(learner.weights, attention_cost, exploration)
 
-    def row(script: Script) -> list[float]:
-        losses = (total_loss(task, script.start(), chooser(task, t)) for t in (live.timing, timing))
-        return [*losses, sum(map(bool, script.costs))]
+    def row(example: Example) -> list[float]:
+        losses = (
+            total_loss(task, example.start(), chooser(task, t)) for t in (live.timing, timing)
+        )
+        return [*losses, sum(map(bool, example.costs))]
 
-    sums = np.array([row(script) for script in scripts[::4]]).T
+    sums = np.array([row(example) for example in examples[::4]]).T
     gain = jackknife(lambda total: (total[0] - total[1]) / total[2], sums)
-    evidence = {"passages": len(scripts), "loss": sums[1].sum() / sums[2].sum()}
+    evidence = {"passages": len(examples), "loss": sums[1].sum() / sums[2].sum()}
     unit = "keystrokes per word, on held-out text"
     return Verdict.by_gain(live.with_timing(timing), gain, unit, evidence)
 
@@ -71,8 +74,8 @@ def learn_from_text(
 def _passages(lines: Iterable[str]) -> Iterator[str]:
     words = 0
     for chunks in map(str.split, lines):
-        for start in range(0, len(chunks), _PASSAGE_CHUNKS):
-            passage = chunks[start : start + _PASSAGE_CHUNKS]
+        for start in range(0, len(chunks), PASSAGE_CHUNKS):
+            passage = chunks[start : start + PASSAGE_CHUNKS]
             yield " ".join(passage)
             if (words := words + len(passage)) >= WORDS_OF_TEXT:
                 return

@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from phrasebar.compiled import Array
+from phrasebar.policy.features import TIMING_FEATURES
 from phrasebar.policy.sampler import Sampler
-from phrasebar.policy.timing import Timer
-from phrasebar.policy.timing_features import LENGTHS, TIMING_FEATURES
-from phrasebar.trainer.simulation import SLOTS, WORDS
-from phrasebar.trainer.typist import Passage
+from phrasebar.policy.shape import DEFAULT_SLOTS, DEFAULT_WORDS, LENGTHS
+from phrasebar.trainer.simulation.typist import Passage
 
 _LONGEST_WORD = 30
 _ACTIONS = tuple(range(len(LENGTHS)))
@@ -30,7 +29,7 @@ class Offer(NamedTuple):
     features: Array
 
 
-class Script:
+class Example:
     """A passage with its bars. A bar depends only on the state, so policies meet the same luck."""
 
     def __init__(self, sampler: Sampler, text: str, seed: int) -> None:
@@ -39,17 +38,19 @@ class Script:
         self.costs = [t.cost if len(t.typed) <= _LONGEST_WORD else 0 for t in self.passage.tokens]
         self.offer = lru_cache(maxsize=None)(self._offer)
 
-    def start(self, index: int = 0, tapped: bool = False) -> "Moment":
+    def start(self, index: int = 0, tapped: bool = False) -> "KeyboardState":
         """The state before the first counted word from token `index` on."""
         while index < len(self.costs) and not self.costs[index]:
             index, tapped = index + 1, False
-        return Moment(self, index, 0, frozenset(), tapped, 0, frozenset(), 0)
+        return KeyboardState(self, index, 0, frozenset(), tapped, 0, frozenset(), 0)
 
     def _offer(self, index: int, letters: int, passed_over: frozenset[int], tapped: bool) -> Offer:
         passage, lexicon = self.passage, self._sampler.lexicon
         random = np.random.default_rng((self._seed, index, letters))
         query = passage.query(index, letters, passed_over)
-        phrases = self._sampler.draw(query, SLOTS, WORDS, random).phrases if query else []
+        phrases = (
+            self._sampler.draw(query, DEFAULT_SLOTS, DEFAULT_WORDS, random).phrases if query else []
+        )
         if not (query and phrases):
             return Offer([0], [0], [0], [False], np.zeros((1, len(TIMING_FEATURES))))
         longer = passage.tokens[index].typed[: letters + 1].lower()
@@ -57,13 +58,16 @@ class Script:
             [phrase[0] for phrase in phrases],
             [len(phrase) for phrase in phrases],
             [passage.match(index, [phrase])[1] for phrase in phrases],
-            [lexicon.fits[lexicon.vocabulary.keys[phrase[0]], longer] for phrase in phrases],
-            Timer.of(lexicon).features_of(query, phrases, tapped),
+            [
+                lexicon.matcher.fits[lexicon.vocabulary.keys[phrase[0]], longer]
+                for phrase in phrases
+            ],
+            self._sampler.timing_features.of(query, phrases, tapped),
         )
 
 
-class Moment(NamedTuple):
-    script: Script
+class KeyboardState(NamedTuple):
+    example: Example
     token: int
     letters: int  # typed of it so far
     passed_over: frozenset[int]
@@ -74,54 +78,57 @@ class Moment(NamedTuple):
 
     @property
     def offer(self) -> Offer:
-        return self.script.offer(self.token, self.letters, self.passed_over, self.tapped)
+        return self.example.offer(self.token, self.letters, self.passed_over, self.tapped)
 
 
 class KeyboardTask:
     def __init__(self, attention_cost: float) -> None:
         self.attention_cost = attention_cost
-        self._least: dict[Moment, tuple[float, int]] = {}
+        self._least: dict[KeyboardState, tuple[float, int]] = {}
 
-    def actions(self, state: Moment) -> Sequence[int]:
-        return _ACTIONS if state.token < len(state.script.costs) else ()
+    def actions(self, state: KeyboardState) -> Sequence[int]:
+        return _ACTIONS if state.token < len(state.example.costs) else ()
 
-    def features(self, state: Moment) -> Array:
+    def features(self, state: KeyboardState) -> Array:
         return state.offer.features[state.slot]  # type: ignore[no-any-return]
 
-    def step(self, state: Moment, action: int) -> tuple[Moment, float]:
-        script, token, letters, passed_over, tapped, slot, showing, taking = state
-        offer = script.offer(token, letters, passed_over, tapped)
+    def step(self, state: KeyboardState, action: int) -> tuple[KeyboardState, float]:
+        example, token, letters, passed_over, tapped, slot, showing, taking = state
+        offer = example.offer(token, letters, passed_over, tapped)
         shown = min(LENGTHS[action], offer.lengths[slot])
         loss, taking = self.attention_cost * shown, taking or min(shown, offer.right[slot])
         if shown and offer.lingers[slot]:
             showing |= {offer.firsts[slot]}
         if slot + 1 < len(offer.firsts):
-            onward = Moment(script, token, letters, passed_over, tapped, slot + 1, showing, taking)
+            onward = KeyboardState(
+                example, token, letters, passed_over, tapped, slot + 1, showing, taking
+            )
             return onward, loss
         if taking:
-            return script.start(token + taking, tapped=True), loss + 1
-        if letters + 2 == script.costs[token]:
-            return script.start(token + 1), loss + 2  # the last letter, and the space
-        typed = Moment(script, token, letters + 1, passed_over | showing, False, 0, frozenset(), 0)
+            return example.start(token + taking, tapped=True), loss + 1
+        if letters + 2 == example.costs[token]:
+            return example.start(token + 1), loss + 2  # the last letter, and the space
+        typed = KeyboardState(
+            example, token, letters + 1, passed_over | showing, False, 0, frozenset(), 0
+        )
         return typed, loss + 1
 
-    def reference(self, state: Moment) -> int:
+    def reference(self, state: KeyboardState) -> int:
         """The best action, knowing the text to come and the bars that would be drawn."""
         if state not in self._least:
-            script = state.script
-            if script.start() not in self._least:
-                for token in reversed(range(len(script.costs))):  # keeps the recursion shallow
+            example = state.example
+            if example.start() not in self._least:
+                for token in reversed(range(len(example.costs))):  # keeps the recursion shallow
                     for tapped in (False, True):
-                        self._least_loss(script.start(token, tapped))
+                        self._least_loss(example.start(token, tapped))
             self._least_loss(state)
         return self._least[state][1]
 
-    def _least_loss(self, state: Moment) -> float:
+    def _least_loss(self, state: KeyboardState) -> float:
         if not self.actions(state):
             return 0.0
         if state not in self._least:
             steps = ((self.step(state, action), action) for action in _ACTIONS)
-            self._least[state] = min(
-                (loss + self._least_loss(then), a) for (then, loss), a in steps
-            )
+            losses = ((loss + self._least_loss(then), action) for (then, loss), action in steps)
+            self._least[state] = min(losses)
         return self._least[state][0]

@@ -1,0 +1,185 @@
+"""`phrasebar model ...`"""
+
+import itertools
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, Typer
+
+from phrasebar.cli import options as shared
+from phrasebar.cli.output import show
+from phrasebar.errors import ConfigError
+
+if TYPE_CHECKING:
+    from phrasebar.ngram.model import Model
+
+Blocklist = Annotated[
+    Path | None, Option(help="Words never to offer, instead of the default list.")
+]
+Tokenized = Annotated[
+    bool, Option("--tokenized", help="One sequence per line, split at spaces, unchanged.")
+]
+
+app = Typer(name="model", help="Build and inspect models.\n\nExample: phrasebar model info m.model")
+
+
+@app.command()
+def build(
+    corpus: Annotated[
+        list[Path], Argument(help="Files (maybe gzipped), folders, or - for standard input.")
+    ],
+    output: shared.Output,
+    order: Annotated[int, Option(help="The longest n-gram.")] = 5,
+    prune: Annotated[str, Option(help="Drop n-grams seen at most this often, by order.")] = "0,0,1",
+    tokenized: Tokenized = False,
+    kind: shared.Format = None,
+    column: shared.Column = None,
+    encoding: shared.Encoding = "utf-8",
+    blocklist: Blocklist = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Build a Kneser-Ney model from text.
+
+    Example: phrasebar model build reviews.csv --column text -o my.model
+    """
+    from phrasebar.ngram.build import build_model
+    from phrasebar.text.blocklist import read_blocklist
+
+    try:
+        thresholds = [int(count) for count in prune.replace(",", " ").split()]
+    except ValueError:
+        raise ConfigError("--prune takes whole numbers, such as 0,0,1") from None
+    _check_output(output, corpus)
+    with shared.open_corpus(corpus, kind, column, encoding, tokenized) as lines:
+        model = build_model(lines, output, order, thresholds, tokenized, read_blocklist(blocklist))
+    show(_describe(model, output), as_json)
+
+
+@app.command("import")
+def import_(
+    arpa: Path, output: shared.Output, blocklist: Blocklist = None, as_json: shared.Json = False
+) -> None:
+    """Convert an ARPA file, and check the result against KenLM.
+
+    Example: phrasebar model import lm.arpa.gz -o my.model
+    """
+    from phrasebar.ngram.arpa_import import import_arpa
+    from phrasebar.ngram.model import load_model
+    from phrasebar.text.blocklist import read_blocklist
+
+    _check_output(output, [arpa])
+    check = import_arpa(arpa, output, read_blocklist(blocklist))
+    show(_describe(load_model(output), output) | {"check": check}, as_json)
+
+
+@app.command()
+def export(model: Path, output: shared.Output) -> None:
+    """Write a model as ARPA.
+
+    Example: phrasebar model export my.model -o lm.arpa.gz
+    """
+    from phrasebar.ngram.arpa import export_arpa
+    from phrasebar.ngram.model import load_model
+
+    _check_output(output, [model])
+    export_arpa(load_model(model), output)
+
+
+@app.command("eval")
+def evaluate(
+    model: Path,
+    text: Path,
+    policy: Annotated[
+        str, Option(help="A policy file or preset, for keystrokes saved.")
+    ] = "keystrokes",
+    lines: Annotated[int, Option(min=1, help="How many lines to retype.")] = 500,
+    tokenized: Tokenized = False,
+    kind: shared.Format = None,
+    column: shared.Column = None,
+    encoding: shared.Encoding = "utf-8",
+    as_json: shared.Json = False,
+) -> None:
+    """Measure perplexity, unknown words, keystrokes saved and top-3 recall.
+
+    Example: phrasebar model eval my.model held-out.txt
+    """
+    import numpy as np
+
+    from phrasebar.ngram.perplexity import measure_perplexity
+    from phrasebar.policy.presets import load_policy
+    from phrasebar.policy.sampler import Sampler
+    from phrasebar.trainer.simulation.typist import measure_savings
+
+    sampler = Sampler(shared.open_lexicon(model), load_policy(policy))
+    random = np.random.default_rng(0)
+    with shared.open_corpus([text], kind, column, encoding, tokenized) as corpus:
+        first = list(itertools.islice(rest := iter(corpus), lines))
+        whole = itertools.chain(first, rest)
+        perplexity = measure_perplexity(sampler.lexicon.model, whole, tokenized)
+    taps, gestures = (measure_savings(sampler, first, random, words) for words in (1, 6))
+    savings = {
+        "words_retyped": taps.words,
+        "keystrokes_saved": taps.keystrokes_saved,
+        "keystrokes_saved_with_gestures": gestures.keystrokes_saved,
+        "top3_recall": taps.top3_recall,
+    }
+    show(vars(perplexity) | savings, as_json)
+
+
+@app.command()
+def info(model: Path, as_json: shared.Json = False) -> None:
+    """Describe a model.
+
+    Example: phrasebar model info my.model
+    """
+    from phrasebar.ngram.model import load_model
+
+    show(_describe(load_model(model), model), as_json)
+
+
+@app.command()
+def blocklist(
+    model: Path,
+    words: Annotated[
+        Path | None, Option("--set", help="Replace the list with this file's words.")
+    ] = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Print or replace the words that a model never offers.
+
+    Example: phrasebar model blocklist my.model --set blocked.txt
+    """
+    from phrasebar.ngram.model import load_model, save_model
+    from phrasebar.text.blocklist import read_blocklist
+
+    loaded = load_model(model)
+    old = loaded.vocabulary
+    if words:
+        save_model(
+            model, loaded.trie, old.words, old.forms, old.tags, read_blocklist(words), old.spaced
+        )
+        info(model, as_json)
+    elif as_json:
+        show(sorted(old.blocklist), as_json)
+    else:
+        print(*sorted(old.blocklist), sep="\n")
+
+
+def _check_output(output: Path, inputs: list[Path]) -> None:
+    if output.is_dir() or output.resolve() in (path.resolve() for path in inputs):
+        raise ConfigError(f"{output} is a folder or one of the inputs: choose another --output")
+
+
+def _describe(model: "Model", path: Path) -> dict[str, object]:
+    from phrasebar.ngram.model import FORMAT
+
+    return {
+        "version": model.version,
+        "format": FORMAT,
+        "order": model.order,
+        "ngrams": model.counts,
+        "vocabulary": len(model.vocabulary),
+        "offered_words": int(model.vocabulary.offered.sum()),
+        "blocked_words": len(model.vocabulary.blocklist),
+        "bytes": path.stat().st_size,
+    }

@@ -1,0 +1,133 @@
+"""`phrasebar policy ...`"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Typer
+
+from phrasebar.cli import options as shared
+from phrasebar.cli.output import print_table, show, when
+
+if TYPE_CHECKING:
+    from phrasebar.store.registry import Registry
+
+app = Typer(name="policy", help="Publish and roll back policies.\n\nExample: phrasebar policy list")
+
+
+@app.command("list")
+def list_(redis: shared.Redis = shared.REDIS, as_json: shared.Json = False) -> None:
+    """List every policy published, oldest first.
+
+    Example: phrasebar policy list
+    """
+    state = _read(redis)
+    if as_json:
+        show(state.model_dump(), as_json)
+        return
+    roles = {state.live: "live"} | ({state.canary.version: "canary"} if state.canary else {})
+    rows = [
+        (
+            r.version,
+            roles.get(r.version, "") if r is state.record(r.version) else "",
+            r.reward,
+            r.parent or "",
+            when(r.published_at),
+            r.evidence.get("source", ""),
+        )
+        for r in state.records
+    ]
+    print_table([("version", "", "reward", "parent", "published", "by"), *rows])
+    if state.paused:
+        print("Publishing is paused: see `policy resume`.")
+
+
+@app.command("show")
+def show_(
+    version: Annotated[
+        str | None, Argument(help="Or its first characters. Default: the live one.")
+    ] = None,
+    redis: shared.Redis = shared.REDIS,
+    as_json: shared.Json = False,
+) -> None:
+    """Show a policy's weights, parent and evidence.
+
+    Example: phrasebar policy show
+    """
+    state = _read(redis)
+    record = state.record(version or state.live).model_dump()
+    if not as_json:
+        record["published_at"] = when(record["published_at"])
+    show(record | record.pop("policy"), as_json)
+
+
+@app.command()
+def publish(
+    file: Annotated[str, Argument(help="A policy file, or a preset: reference or keystrokes.")],
+    redis: shared.Redis = shared.REDIS,
+    canary: shared.Canary = None,
+    reward: shared.Reward = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Make a policy live, with no gate.
+
+    Example: phrasebar policy publish keystrokes
+    """
+    from phrasebar.policy.presets import load_policy
+
+    policy, evidence = load_policy(file).with_reward(reward), {"source": "operator"}
+    command = f"publish {policy.version} {policy.reward} {canary}"
+    _change(redis, command, lambda state: state.publishing(policy, evidence, canary), as_json)
+
+
+@app.command()
+def rollback(
+    version: Annotated[
+        str | None, Argument(help="Default: end the canary, or else undo the last change.")
+    ] = None,
+    redis: shared.Redis = shared.REDIS,
+    as_json: shared.Json = False,
+) -> None:
+    """Go back to an earlier policy, and pause the trainer's publishing.
+
+    Example: phrasebar policy rollback
+    """
+    _change(redis, f"rollback {version}", lambda state: state.rolling_back(version), as_json)
+
+
+@app.command()
+def resume(redis: shared.Redis = shared.REDIS, as_json: shared.Json = False) -> None:
+    """Let the trainer publish again after a rollback.
+
+    Example: phrasebar policy resume
+    """
+    _change(redis, "resume", lambda state: state.resuming(), as_json)
+
+
+@app.command()
+def promote(redis: shared.Redis = shared.REDIS, as_json: shared.Json = False) -> None:
+    """Make the canary live without waiting for the trainer's ruling.
+
+    Example: phrasebar policy promote
+    """
+    _change(redis, "promote", lambda state: state.promoting(), as_json)
+
+
+def summary(state: "Registry") -> dict[str, object]:
+    canary = state.canary and {"version": state.canary.version, "share": state.canary.share}
+    return {"live": state.live, "canary": canary, "paused": state.paused}
+
+
+def _read(redis: str) -> "Registry":
+    from phrasebar.store.connection import Store
+    from phrasebar.store.registry_io import read_registry
+
+    return read_registry(Store(redis))
+
+
+def _change(
+    redis: str, command: str, change: Callable[["Registry"], "Registry"], as_json: bool
+) -> None:
+    from phrasebar.store.connection import Store
+    from phrasebar.store.registry_io import update_registry
+
+    show(summary(update_registry(Store(redis), change, command)), as_json)

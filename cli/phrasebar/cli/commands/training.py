@@ -1,0 +1,206 @@
+"""Commands that learn and measure: train, train-timing, fit and evaluate."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Option, Typer
+
+from phrasebar.cli import options as shared
+from phrasebar.cli.output import print_table, show
+from phrasebar.cli.schedule import repeat
+from phrasebar.errors import LogError
+
+if TYPE_CHECKING:
+    from phrasebar.policy.policy import Timing
+    from phrasebar.trainer.estimation.batch import LoggedBatch
+    from phrasebar.trainer.run import Plan, Trainer
+
+Objective = Annotated[
+    Literal["default", "paper"], Option(help="Doubly robust TIP, or the paper's Eq. 4.")
+]
+Settle = Annotated[
+    float, Option(min=0, metavar="SECONDS", help="Younger tickets wait, for up to ten minutes.")
+]
+Span = Annotated[str, shared.WINDOW]
+MaxBars = Annotated[int, Option(min=1000, help="Above this many bars, use a random sample.")]
+Every = Annotated[str | None, Option(metavar="DURATION", help="Stay up, and run this often.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Decide, but publish nothing.")]
+PolicyName = Annotated[str, Option(help="A policy file, or a preset: reference or keystrokes.")]
+MAX_BARS = 100_000  # ample for two dozen weights; it bounds the time and memory of a run
+
+app = Typer()
+
+
+@app.command()
+def train(
+    model: shared.Model,
+    archive: shared.ArchiveFolder,
+    redis: shared.Redis = shared.REDIS,
+    objective: Objective = "default",
+    reward: shared.Reward = None,
+    settle: Settle = 60,
+    window: Span = "30d",
+    max_bars: MaxBars = MAX_BARS,
+    canary: shared.Canary = None,
+    every: Every = None,
+    dry_run: DryRun = False,
+    as_json: shared.Json = False,
+) -> None:
+    """Archive new events, and refit the weights or judge the running canary.
+
+    A gain that logged reward alone shows goes to everyone. Any other goes out as a canary.
+
+    Exits with 0 whatever it decides, 75 if Redis is away or another run got there first, and
+    1 on other errors.
+
+    Example: phrasebar train --model my.model --archive archive
+    """
+    from phrasebar.trainer.run import Plan
+
+    plan = Plan(settle, shared.parse_duration(window), max_bars, canary, dry_run, objective, reward)
+    trainer = _trainer(model, redis, archive, plan)
+    _run(trainer.train_weights, every, as_json)
+
+
+@app.command()
+def train_timing(
+    model: shared.Model,
+    archive: shared.ArchiveFolder,
+    redis: shared.Redis = shared.REDIS,
+    text: Annotated[
+        Path | None, Option(help="Learn from this held-out text, instead of from outcomes.")
+    ] = None,
+    attention_cost: Annotated[
+        float, Option(min=0, max=10, help="With --text: keystrokes per word shown.")
+    ] = 0.05,
+    exploration: Annotated[
+        float, Option(min=0, max=1, help="With --text: the share of bars that try a random length.")
+    ] = 0.1,
+    kind: shared.Format = None,
+    column: shared.Column = None,
+    encoding: shared.Encoding = "utf-8",
+    settle: Settle = 60,
+    window: Span = "30d",
+    max_bars: MaxBars = MAX_BARS,
+    canary: shared.Canary = None,
+    every: Every = None,
+    dry_run: DryRun = False,
+    as_json: shared.Json = False,
+) -> None:
+    """Learn when to suggest and how much, and publish it if it shows a gain. Exits as `train` does.
+
+    Example: phrasebar train-timing --model my.model --archive archive --text held-out.txt
+    """
+    from phrasebar.text.corpus import Corpus
+    from phrasebar.trainer.run import Plan
+
+    plan = Plan(settle, shared.parse_duration(window), max_bars, canary, dry_run)
+    trainer = _trainer(model, redis, archive, plan)
+    if text:
+        lines = Corpus([text], kind, column, encoding)
+        _run(lambda: trainer.start_timing(lines, attention_cost, exploration), every, as_json)
+    else:
+        _run(trainer.improve_timing, every, as_json)
+
+
+@app.command()
+def fit(
+    log: shared.Log,
+    model: shared.Model,
+    output: shared.Output,
+    policy: Annotated[str, Option(help="Where to start: a policy file or a preset.")] = "reference",
+    objective: Objective = "default",
+    reward: shared.Reward = None,
+    window: shared.Window = None,
+    max_bars: MaxBars = MAX_BARS,
+    as_json: shared.Json = False,
+) -> None:
+    """Fit weights to any log and write a policy file. Nothing checks or publishes it.
+
+    Example: phrasebar fit log.parquet --model my.model -o fitted.json
+    """
+    from phrasebar.atomic import replacing
+    from phrasebar.policy.presets import load_policy
+    from phrasebar.trainer.fitting.methods import OBJECTIVES, fit_whole
+
+    parent = load_policy(policy).with_reward(reward)
+    batch, _ = _read_batch(log, model, parent.reward, window, max_bars, parent.timing)
+    fitted = fit_whole(batch, parent, OBJECTIVES[objective])
+    with replacing(output) as draft:
+        draft.write_text(fitted.to_json() + "\n", "utf-8")
+    show(fitted.to_dict(), as_json)
+
+
+@app.command()
+def evaluate(
+    log: shared.Log,
+    model: shared.Model,
+    policy: PolicyName = "reference",
+    weighting: Annotated[
+        Literal["phrase", "joint", "bar"], Option(help="Which words' ratios make a weight.")
+    ] = "joint",
+    reward: Annotated[shared.RewardName, Option(help="What an accepted word is worth.")] = "words",
+    window: shared.Window = None,
+    max_bars: MaxBars = MAX_BARS,
+    as_json: shared.Json = False,
+) -> None:
+    """Estimate a policy's reward per bar from a log, with 95% intervals.
+
+    Example: phrasebar evaluate archive --model my.model --policy fitted.json
+    """
+    from phrasebar.policy.presets import load_policy
+    from phrasebar.trainer.estimation import evaluation
+
+    candidate = load_policy(policy)
+    batch, bars = _read_batch(log, model, reward, window, max_bars, candidate.timing)
+    log_weights = evaluation.phrase_log_weights(batch, candidate, weighting)
+    result = evaluation.evaluate(batch, log_weights)
+    if as_json:
+        show(vars(result) | {"policy": candidate.version, "bars_in_log": bars}, as_json)
+        return
+    print(f"{result.bars:,} of {bars:,} bars, from {result.cohorts:,} cohorts of writers")
+    print(f"Logged reward: {result.logged}\n")
+    rows = [
+        {
+            "M": f"{r.bound:g}".replace("inf", "plain"),
+            "TIP": r.tip,
+            "self-normalised": r.self_normalised,
+            "mean weight": r.mean_weight,
+            "effective size": round(r.effective_size),
+            "truncated": f"{r.share_truncated:.1%}",
+            "Lemma 1": f"± {r.lemma_one_margin:.2f}",
+        }
+        for r in result.estimates
+    ]
+    print_table([rows[0], *(row.values() for row in rows)])
+    if result.doubts:
+        print(f"\nThis log cannot support an answer: {'; '.join(result.doubts)}.")
+
+
+def _trainer(model: Path, redis: str, archive: Path, plan: "Plan") -> "Trainer":
+    from phrasebar.store.connection import Store
+    from phrasebar.trainer.logs.archive import Archive
+    from phrasebar.trainer.run import Trainer
+
+    return Trainer(shared.open_lexicon(model), Store(redis), Archive(archive), plan)
+
+
+def _run(job: Callable[[], object], every: str | None, as_json: bool) -> None:
+    if every:
+        repeat(lambda: show(job(), as_json), shared.parse_duration(every))
+    else:
+        show(job(), as_json)
+
+
+def _read_batch(
+    log: Path, model: Path, reward: str, window: str | None, max_bars: int, timing: "Timing | None"
+) -> tuple["LoggedBatch", int]:
+    from phrasebar.trainer.estimation.batch import LoggedBatch
+    from phrasebar.trainer.estimation.rewards import REWARDS
+    from phrasebar.trainer.logs.reader import read_log
+
+    table, bars = read_log(log, shared.parse_window(window), max_bars)
+    if not len(table):
+        raise LogError(f"{log} has no bars with propensities in the window")
+    return LoggedBatch(shared.open_lexicon(model), table, REWARDS[reward], timing), bars

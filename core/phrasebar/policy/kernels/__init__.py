@@ -1,0 +1,1 @@
+"""Compiled code that walks the trie. Outside `policy`, use `Sampler` and `Rescorer`."""

@@ -1,0 +1,227 @@
+"""What may be drawn next. Every filter is here, acts before the draw, and ignores the weights.
+
+The sampler and the trainer both read this list, which is why they agree on propensities.
+Most words are covered by spans: runs of one context's children. Words that a request treats
+specially are held out of the spans, and either listed singly or left out.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from phrasebar.compiled import Array, kernel
+from phrasebar.ngram.trie import LN10, ROOT, Trie, depth, lower_bound, seek, step
+from phrasebar.ngram.vocabulary import START_ID, UNKNOWN_ID
+from phrasebar.policy.features import CORRECTION, EXCLUDED, MARK_BITS, PERSONAL
+
+# Properties of a word, as bits.
+OFFERED, NEEDS_WORD, RESTARTS = 1, 2, 4
+
+LOG_SLIP = math.log(0.02)  # the chance of a given typo
+LOG_PERSONAL = math.log(0.005)  # stands in for p0 of a personal word
+MARKS = (1 << MARK_BITS) - 1
+
+# A span has nodes low:high, and log_base is the backoff that leads to them.
+# A single word has low == high, and log_base is its ln p0.
+CANDIDATE = np.dtype(
+    [("low", "i4"), ("high", "i4"), ("word", "i4"), ("marks", "i4"), ("log_base", "f8")]
+)
+
+
+class Workspace(NamedTuple):
+    """A model as the kernels see it, with scratch memory."""
+
+    trie: Trie
+    traits: Array  # per word
+    later_ranges: Array  # two rows: all words with punctuation, and without
+    candidates: Array
+    masses: Array  # per candidate
+    held: Array  # sorted: word << MARK_BITS | marks
+    history: Array  # the context that the model used, then the phrase so far
+
+
+class Constraints(NamedTuple):
+    """What restricts one bar."""
+
+    context: Array
+    ranges: Array  # where first words come from
+    marked: Array  # first words that are treated specially, packed like Workspace.held
+    blocked: Array  # packed too, and sorted
+    personal: int  # how many personal words match
+
+
+@kernel
+def advance(workspace: Workspace, state: int, word: int) -> tuple[float, int]:
+    """Like `step`, but a model of separate sentences starts afresh after each."""
+    log_base, state = step(workspace.trie, state, word)
+    if workspace.traits[word] & RESTARTS:
+        _, state = step(workspace.trie, ROOT, START_ID)
+    return log_base, state
+
+
+@kernel
+def begin(workspace: Workspace, context: Array) -> tuple[int, int]:
+    """Return the state after `context`, and how many of its words that state depends on."""
+    state = ROOT
+    for word in context:
+        _, state = advance(workspace, state, word)
+    used = min(max(depth(workspace.trie, state), 1), len(context))
+    for index in range(used):
+        workspace.history[index] = context[len(context) - used + index]
+    return state, used
+
+
+@kernel
+def list_first(
+    workspace: Workspace, constraints: Constraints, state: int, length: int, taken: Array
+) -> int:
+    """List the candidates for a phrase's first word, given the first words before it."""
+    held = _hold_always(workspace, constraints, state, length)
+    for packed in constraints.marked:
+        held = _hold(workspace.held, held, packed)
+    personal = constraints.personal
+    for word in taken:
+        if word == UNKNOWN_ID:
+            personal -= 1
+        else:
+            held = _hold(workspace.held, held, word << MARK_BITS | EXCLUDED)
+    size = _list(workspace, state, constraints.ranges, held)
+    for _ in range(personal):
+        size = _add(workspace.candidates, size, 0, 0, UNKNOWN_ID, PERSONAL, LOG_PERSONAL)
+    return size
+
+
+@kernel
+def list_later(workspace: Workspace, constraints: Constraints, state: int, length: int) -> int:
+    """List the candidates for the word after `workspace.history[:length]`."""
+    row = 1 if workspace.traits[workspace.history[length - 1]] & NEEDS_WORD else 0
+    held = _hold_always(workspace, constraints, state, length)
+    return _list(workspace, state, workspace.later_ranges[row : row + 1], held)
+
+
+@kernel
+def _hold_always(workspace: Workspace, constraints: Constraints, state: int, length: int) -> int:
+    """Hold out blocked words, words that would begin a loop, and the context's deficits."""
+    trie, history = workspace.trie, workspace.history
+    held = len(constraints.blocked)
+    for index in range(held):
+        workspace.held[index] = constraints.blocked[index]
+    # No word follows itself, and no pair of words comes twice.
+    for index in range(length):
+        if history[index] == history[length - 1]:
+            repeat = history[min(index + 1, length - 1)]
+            held = _hold(workspace.held, held, repeat << MARK_BITS | EXCLUDED)
+    while len(trie.deficits) and state != ROOT:
+        index = lower_bound(trie.deficits, 0, len(trie.deficits), trie.children[state])
+        while index < len(trie.deficits) and trie.deficits[index] < trie.children[state + 1]:
+            held = _hold(workspace.held, held, trie.word[trie.deficits[index]] << MARK_BITS)
+            index += 1
+        state = trie.suffix[state]
+    return held
+
+
+@kernel
+def _hold(held: Array, size: int, packed: int) -> int:
+    """Insert into sorted `held[:size]`, merging the marks of a word already there."""
+    place = lower_bound(held, 0, size, packed & ~MARKS)
+    if place < size and held[place] & ~MARKS == packed & ~MARKS:
+        held[place] |= packed
+        return size
+    for index in range(size, place, -1):
+        held[index] = held[index - 1]
+    held[place] = packed
+    return size + 1
+
+
+@kernel
+def _list(workspace: Workspace, state: int, ranges: Array, held: int) -> int:
+    size = 0
+    for index in range(held):
+        word, marks = workspace.held[index] >> MARK_BITS, workspace.held[index] & MARKS
+        if marks & EXCLUDED or not workspace.traits[word] & OFFERED:
+            continue
+        if marks & CORRECTION or covers(ranges, word):
+            log_base = step(workspace.trie, state, word)[0] + (
+                LOG_SLIP if marks & CORRECTION else 0
+            )
+            size = _add(workspace.candidates, size, 0, 0, word, marks, log_base)
+    log_backoff = 0.0
+    while True:
+        for row in range(len(ranges)):
+            size = _add_spans(
+                workspace, size, state, ranges[row, 0], ranges[row, 1], held, log_backoff
+            )
+        if state == ROOT:
+            return size
+        log_backoff += LN10 * workspace.trie.log10_backoff[state]
+        state = workspace.trie.suffix[state]
+
+
+@kernel
+def covers(ranges: Array, word: int) -> bool:
+    for row in range(len(ranges)):  # noqa: SIM110 - numba cannot compile a generator
+        if ranges[row, 0] <= word < ranges[row, 1]:
+            return True
+    return False
+
+
+@kernel
+def _add_spans(
+    workspace: Workspace,
+    size: int,
+    context: int,
+    first: int,
+    stop: int,
+    held: int,
+    log_backoff: float,
+) -> int:
+    """Add the context's children with words in `first:stop`, split around the held words."""
+    trie = workspace.trie
+    low = seek(trie, context, trie.children[context], trie.children[context + 1], first)
+    high = seek(trie, context, low, trie.children[context + 1], stop)
+    node, index = low, 0
+    while node < high:
+        # Each list skips ahead to the other's next word, so the shorter one sets the cost.
+        index = lower_bound(workspace.held, index, held, trie.word[node] << MARK_BITS)
+        if index == held:
+            break
+        word = workspace.held[index] >> MARK_BITS
+        node = seek(trie, context, node, high, word)
+        if node < high and trie.word[node] == word:
+            if low < node:
+                size = _add(workspace.candidates, size, low, node, 0, 0, log_backoff)
+            low = node = node + 1
+            index += 1
+    return _add(workspace.candidates, size, low, high, 0, 0, log_backoff) if low < high else size
+
+
+@kernel
+def _add(
+    candidates: Array, size: int, low: int, high: int, word: int, marks: int, log_base: float
+) -> int:
+    candidate = candidates[size]
+    candidate["low"], candidate["high"], candidate["word"] = low, high, word
+    candidate["marks"], candidate["log_base"] = marks, log_base
+    return size + 1
+
+
+@kernel
+def take(workspace: Workspace, size: int, state: int, word: int) -> tuple[float, int, int]:
+    """For a word among the `size` candidates: its log_base, its marks, and the next state."""
+    log_base, state = advance(workspace, state, word)
+    for index in range(size):
+        candidate = workspace.candidates[index]
+        if candidate["low"] == candidate["high"] and candidate["word"] == word:
+            return candidate["log_base"], candidate["marks"], state
+    return log_base, 0, state
+
+
+@kernel
+def base_log_probs(workspace: Workspace, context: Array, words: Array, log_probs: Array) -> None:
+    """Fill in ln p0 of each word of each row, given the context and the words before it."""
+    start, _ = begin(workspace, context)
+    for slot in range(len(words)):
+        state = start
+        for index, word in enumerate(words[slot]):
+            log_probs[slot, index], state = advance(workspace, state, word)

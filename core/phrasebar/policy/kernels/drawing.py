@@ -1,0 +1,127 @@
+"""Drawing bars exactly from Eq. 3."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from phrasebar.compiled import Array, kernel
+from phrasebar.policy.features import split_weights
+from phrasebar.policy.kernels import candidates, sum_tree
+from phrasebar.policy.kernels.candidates import Constraints, Workspace
+from phrasebar.policy.kernels.excess_mass import fill_excess_mass, terms_of
+from phrasebar.policy.lexicon import Lexicon
+
+_CHUNK = 1 << 15  # nodes at a time, so that the temporaries stay in the processor's cache
+
+
+class Tables(NamedTuple):
+    """One policy's weights, applied to one model."""
+
+    lm: float
+    word_bias: Array
+    mark_bias: Array
+    tree: Array  # sums of d(h, w), by node
+
+
+class Slate(NamedTuple):
+    """Where the kernel writes a bar: one row per slot, filled up to its length."""
+
+    words: Array
+    log_propensities: Array
+    lengths: Array
+
+
+def build_tables(
+    lexicon: Lexicon, weights: Array, rest: Callable[[], None] = lambda: None
+) -> Tables:
+    """One pass over the model, mostly without the interpreter lock. It rests between chunks."""
+    trie = lexicon.model.trie
+    lm, word_bias, mark_bias = split_weights(weights, lexicon.vocabulary)
+    boost = np.exp(word_bias) * lexicon.vocabulary.offered
+    tree, values = sum_tree.empty_tree(len(trie.word))
+    unused_slopes = np.empty(_CHUNK)
+    for start in range(0, len(values), _CHUNK):
+        nodes = np.arange(start, min(start + _CHUNK, len(values)))
+        masses, slopes = values[start : start + _CHUNK], unused_slopes[: len(nodes)]
+        fill_excess_mass(terms_of(trie, nodes), lm, boost, masses, slopes)
+        rest()
+    sum_tree.sum_up(tree)
+    return Tables(lm, word_bias, mark_bias, tree)
+
+
+@kernel
+def draw_bar(
+    workspace: Workspace, tables: Tables, constraints: Constraints, uniforms: Array, bar: Slate
+) -> tuple[int, int]:
+    """Return the number of phrases, and how many words of the context the model used."""
+    start, used = candidates.begin(workspace, constraints.context)
+    for slot in range(len(uniforms)):
+        state, length = start, 0
+        for uniform in uniforms[slot]:
+            if length:
+                size = candidates.list_later(workspace, constraints, state, used + length)
+            else:
+                size = candidates.list_first(
+                    workspace, constraints, state, used, bar.words[:slot, 0]
+                )
+            word, log_propensity, state = draw_word(workspace, tables, size, state, uniform)
+            if word < 0:
+                break
+            bar.words[slot, length] = workspace.history[used + length] = word
+            bar.log_propensities[slot, length] = log_propensity
+            length += 1
+        if not length:
+            return slot, used
+        bar.lengths[slot] = length
+    return len(uniforms), used
+
+
+@kernel
+def draw_word(
+    workspace: Workspace, tables: Tables, size: int, state: int, uniform: float
+) -> tuple[int, float, int]:
+    """Eq. 3 over the listed candidates: p(w|h) = exp(t · ln p0(w|h) + b(w)) / Z(h).
+
+    Return the word, ln p and the next state. The word is -1 if nothing can be drawn.
+    """
+    total = normaliser(workspace, tables, size)
+    if not total > 1e-300:
+        return -1, 0.0, state
+    word = _choose(workspace, tables, size, uniform * total)
+    log_base, marks, state = candidates.take(workspace, size, state, word)
+    log_mass = tables.lm * log_base + tables.word_bias[word] + tables.mark_bias[marks]
+    return word, min(log_mass - math.log(total), 0.0), state
+
+
+@kernel
+def normaliser(workspace: Workspace, tables: Tables, size: int) -> float:
+    """Z = Σ spans backoff^t · Σ d + Σ single words p0^t · exp(b). Each term goes in `masses`."""
+    total, log_base, scale = 0.0, 0.0, 1.0
+    for index in range(size):
+        candidate = workspace.candidates[index]
+        if candidate["log_base"] != log_base:  # the spans of one context share it
+            log_base, scale = candidate["log_base"], math.exp(tables.lm * candidate["log_base"])
+        if candidate["low"] < candidate["high"]:
+            factor = sum_tree.range_sum(tables.tree, candidate["low"], candidate["high"])
+        else:
+            factor = math.exp(
+                tables.word_bias[candidate["word"]] + tables.mark_bias[candidate["marks"]]
+            )
+        workspace.masses[index] = factor * scale
+        total += workspace.masses[index]
+    return total
+
+
+@kernel
+def _choose(workspace: Workspace, tables: Tables, size: int, point: float) -> int:
+    """The word that owns `point`, somewhere in the candidates' total mass."""
+    index, point = sum_tree.pass_over(workspace.masses, 0, size, point, 0)
+    candidate = workspace.candidates[index]
+    if candidate["low"] == candidate["high"]:
+        return int(candidate["word"])
+    within = (point + workspace.masses[index]) * math.exp(-tables.lm * candidate["log_base"])
+    return int(
+        workspace.trie.word[sum_tree.find(tables.tree, candidate["low"], candidate["high"], within)]
+    )

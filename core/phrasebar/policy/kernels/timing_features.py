@@ -1,0 +1,68 @@
+"""What a timing policy goes by. All comes from the base model, and nothing from the weights."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from phrasebar.compiled import Array, kernel
+from phrasebar.ngram.trie import LN10
+from phrasebar.policy.features import BASE_WEIGHTS, TIMING_FEATURES, USED, letters
+from phrasebar.policy.kernels import candidates
+from phrasebar.policy.kernels.candidates import Constraints, Workspace
+from phrasebar.policy.kernels.drawing import Tables, build_tables, normaliser
+from phrasebar.policy.lexicon import Lexicon
+
+ROW = np.dtype([(name, float) for name in TIMING_FEATURES])
+
+
+@lru_cache(maxsize=2)
+def base_tables(lexicon: Lexicon) -> tuple[Tables, Array]:
+    """The base model as a policy, and the number of letters in each word."""
+    return build_tables(lexicon, BASE_WEIGHTS), letters(lexicon.vocabulary)
+
+
+@kernel
+def fill_features(
+    workspace: Workspace,
+    model: tuple[Tables, Array],
+    constraints: Constraints,
+    phrases: tuple[Array, Array],
+    situation: tuple[int, int, int],
+    rows: Array,
+) -> None:
+    """`reach` is the probability that a phrase's words so far are all the writer's."""
+    (base, letters), (words, lengths) = model, phrases
+    typed, after_accepting, passed_over = situation
+    start, used = candidates.begin(workspace, constraints.context)
+    size = candidates.list_first(workspace, constraints, start, used, words[:0, 0])
+    total = normaliser(workspace, base, size) + 1e-300
+    for slot in range(len(lengths)):
+        row, first = rows[slot], words[slot, 0]
+        log_base, marks, state = candidates.take(workspace, size, start, first)
+        reach = min(math.exp(log_base + base.mark_bias[marks]) / total, 1.0)
+        confidence = reach * (letters[first] > 0)
+        rarity = min(-LN10 * workspace.trie.log10_prob[1 + first] / 10, 2)
+        row["constant"] = 1
+        row["prefix_length"] = min(typed, 5) / 5
+        row["after_accepting"] = after_accepting
+        row["passed_over"] = min(passed_over, 6) / 6
+        row["confidence"] = confidence
+        row["root_confidence"] = math.sqrt(confidence)
+        row["confidence*letters_left"] = confidence * min(max(letters[first] - typed, 0), 8) / 4
+        row["confidence*rarity"] = confidence * rarity
+        row["confidence*no_prefix"] = confidence * (typed == 0)
+        row["confidence*one_letter"] = confidence * (typed == 1)
+        row["confidence*after_accepting"] = confidence * after_accepting
+        row["confidence*used"] = confidence * (marks & USED > 0)
+        for nth in range(2, lengths[slot] + 1):
+            word = words[slot, nth - 1]
+            log_base, state = candidates.advance(workspace, state, word)
+            reach *= min(math.exp(log_base), 1.0)
+            per_word, per_letter = reach * (letters[word] > 0), reach * min(letters[word], 8) / 4
+            row["reach:2"] += per_word * (nth == 2)
+            row["reach:3"] += per_word * (nth == 3)
+            row["reach:4"] += per_word * (nth == 4)
+            row["reach:5+"] += per_word * (nth >= 5)
+            row["reach:2*letters"] += per_letter * (nth == 2)
+            row["reach:3+*letters"] += per_letter * (nth >= 3)

@@ -1,0 +1,130 @@
+"""From a request to a response with its ticket. Nothing here waits on anything."""
+
+import os
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from phrasebar.cache import Cache
+from phrasebar.ngram.vocabulary import UNKNOWN_ID
+from phrasebar.policy.lexicon import Lexicon
+from phrasebar.policy.parsing import parse_request
+from phrasebar.policy.privacy import is_storable
+from phrasebar.policy.sampler import Bar
+from phrasebar.policy.shape import DEFAULT_SLOTS, DEFAULT_WORDS
+from phrasebar.policy.word_lists import WordLists
+from phrasebar.server import limits
+from phrasebar.server.keys import Keyring
+from phrasebar.server.live_policies import Snapshot
+from phrasebar.server.metrics import Metrics
+from phrasebar.store import pseudonyms
+from phrasebar.text.cursor import Cursor, read_cursor
+from phrasebar.text.rendering import render
+from phrasebar.v1.event_pb2 import Ticket
+from phrasebar.v1.suggestion_pb2 import PRIVACY_SECRET, SuggestRequest, SuggestResponse
+
+
+class Suggester:
+    def __init__(
+        self, lexicon: Lexicon, keyring: Keyring, metrics: Metrics, log_share: float
+    ) -> None:
+        self._lexicon, self._keyring, self._metrics = lexicon, keyring, metrics
+        self._log_share = log_share
+        self._writers = Cache(self._pseudonyms)
+        self._word_lists = Cache(lambda lists: WordLists.of(lexicon.vocabulary, *lists), 64)
+        self.reseed(None)
+
+    def reseed(self, seed: Sequence[int] | None) -> None:
+        """Forked workers must not share a sequence of draws."""
+        self._random = np.random.default_rng(seed)
+
+    def suggest(
+        self, request: SuggestRequest, writer_id: str, snapshot: Snapshot
+    ) -> SuggestResponse:
+        cohort, writer_hash = self._writers[writer_id]
+        sampler = snapshot.sampler_for(cohort, writer_hash)
+        response = SuggestResponse(policy_version=sampler.version, request_id=request.request_id)
+        if request.privacy == PRIVACY_SECRET:
+            return response
+        blocked = limits.word_list(request, "blocked_words", limits.MAX_BLOCKED)
+        personal = limits.word_list(request, "personal_words", limits.MAX_PERSONAL)
+        passed_over = limits.word_list(request, "passed_over_words", limits.MAX_PASSED_OVER)
+        slots = list(range(request.count or DEFAULT_SLOTS))
+        kept, kept_slot = "", None
+        if request.HasField("continuing"):
+            kept, kept_slot = request.continuing.next_word, slots.pop(request.continuing.slot)
+        finished = request.word_finished or kept_slot is not None
+
+        cursor = read_cursor(request.text_before_cursor, request.text_after_cursor, finished)
+        lists = self._word_lists[blocked, personal]
+        parsed = cursor and parse_request(self._lexicon, cursor, passed_over, lists, kept)
+        if not (cursor and parsed):
+            return response
+        query, personal_words = parsed
+        # Settled before the draw, so that being logged says nothing about what was drawn.
+        now = time.time()
+        lot = self._keyring.word_lottery(writer_hash, int(now // 86400), cursor.earlier)
+        logged = (
+            lot < self._log_share
+            and not request.privacy
+            and is_storable(self._lexicon, query, lists)
+        )
+
+        max_words = request.max_words or DEFAULT_WORDS
+        bar = sampler.draw(query, len(slots), max_words, self._random, finished)
+        self._fill(response, bar, slots, cursor, personal_words)
+        if logged and bar.phrases:
+            ticket_id = os.urandom(12)
+            ticket = Ticket(
+                id=ticket_id,
+                issued_ms=int(now * 1000),
+                cohort=cohort,
+                erasure_tag=pseudonyms.erasure_tag(
+                    self._keyring.fingerprints[0], writer_hash, ticket_id
+                ),
+                rollout_ms=snapshot.rollout_ms,
+                policy_version=sampler.version,
+                model_version=self._lexicon.model.version,
+                kept_slot=kept_slot,
+                **bar.to_fields(self._lexicon, query),
+            )
+            self._metrics.count(sampler.version, "tickets")
+            response.ticket = self._keyring.sign(ticket.SerializeToString())
+        return response
+
+    def _pseudonyms(self, writer_id: str) -> tuple[str, str]:
+        writer_hash = self._keyring.hash_writer(writer_id)
+        return pseudonyms.cohort_of(writer_hash), writer_hash
+
+    def _fill(
+        self,
+        response: SuggestResponse,
+        bar: Bar,
+        slots: list[int],
+        cursor: Cursor,
+        personal: list[str],
+    ) -> None:
+        vocabulary = self._lexicon.vocabulary
+        form_of = vocabulary.forms.__getitem__
+        # Personal words weigh the same, so which one a draw stands for is a uniform choice.
+        if personal:
+            self._random.shuffle(personal)
+        for slot, phrase, log_propensities, shown in zip(
+            slots, bar.phrases, bar.log_propensities, bar.shown, strict=False
+        ):
+            if not shown:
+                continue
+            forms = list(map(form_of, phrase[:shown]))
+            if phrase[0] == UNKNOWN_ID:
+                forms[0] = personal.pop()
+            words, insertions, delete_before = render(forms, cursor, vocabulary.spaced)
+            response.suggestions.add(
+                words=words,
+                log_propensities=log_propensities[:shown],
+                log_propensity=sum(log_propensities[:shown]),
+                delete_before=delete_before,
+                delete_after=cursor.rest,
+                insertions=insertions,
+                slot=slot,
+            )

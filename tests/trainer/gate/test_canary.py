@@ -1,0 +1,88 @@
+"""Whole training runs on simulated logs: what goes to everyone, and what has to be measured."""
+
+import numpy as np
+import pytest
+
+from benchmarks.gate import Deployment, Fussy, more_in_bar_than
+from phrasebar.policy.policy import REFERENCE, Policy
+from phrasebar.policy.presets import PRESETS
+from phrasebar.store.registry import Registry
+from phrasebar.store.registry_io import read_registry, update_registry
+from phrasebar.trainer.estimation.estimators import Interval
+from phrasebar.trainer.gate.canary import canary_share, compare_arms
+from phrasebar.trainer.simulation.writers import Writer
+from phrasebar.trainer.thresholds import CANARY_ERROR_RATE, GROWTH_BETWEEN_LOOKS
+from tests.support import publish, result
+
+GOOD = Policy(weights={"lm": 3, "long_word": 6})
+
+
+@pytest.fixture
+def deployment(lexicon, lines, store, archive):
+    return Deployment(lexicon, lines, Writer(lexicon, "long-words"), store, archive, seed=0)
+
+
+def test_a_dislike_that_the_reward_model_misses_is_caught_by_the_canary(deployment, lexicon):
+    deployment.writer = Fussy(lexicon, more_in_bar_than(4))
+    first, second = deployment.night(1500), deployment.night(3000)
+    assert (first.decision, first.evidence["canary_share"]) == ("canary", 0.5)
+    assert (second.decision, second.live) == ("rolled_back", REFERENCE.version)
+    assert "since the last rollback" in deployment.night(0).reason
+    assert deployment.night(1500).evidence["step"] <= 0.5
+
+
+def test_the_first_candidate_is_one_that_evaluate_can_answer_for(
+    deployment, model, archive, tmp_path
+):
+    (tmp_path / "candidate").write_text(Policy(**deployment.night(2000).candidate).to_json())
+    found = result("evaluate", archive.path, "--model", model, "--policy", tmp_path / "candidate")
+    assert found["doubts"] == []
+
+
+def test_nothing_is_promoted_while_paused(deployment, store):
+    publish(store, PRESETS["keystrokes"])
+    update_registry(store, Registry.rolling_back)
+    publish(store, GOOD, share=0.5)
+    assert (deployment.night(2000).decision, read_registry(store).live) == (
+        "paused",
+        REFERENCE.version,
+    )
+    update_registry(store, Registry.resuming)
+    assert deployment.night(0).decision == "promoted"
+
+
+def test_a_policy_is_trained_and_judged_by_its_own_reward(deployment, store):
+    publish(store, GOOD.with_reward("letters"), share=0.5)
+    run = deployment.night(2000, reward="keystrokes")
+    assert (run.decision, run.evidence["reward"]) == ("promoted", "letters")
+    assert deployment.night(0).evidence["reward"] == "letters"
+
+
+def test_a_look_is_counted_and_needs_more_bars_than_the_last(deployment, store):
+    publish(store, Policy(weights={"lm": 2.001}), share=0.5)
+    looks = [
+        (deployment.night(bars), read_registry(store).canary.looks)[1] for bars in (1000, 50, 500)
+    ]
+    assert looks == [1, 1, 2]
+
+
+def test_the_error_rate_holds_over_all_looks_together(random):
+    """Each cohort has its own level, and the two sides have the same policy."""
+    sizes = (600 * GROWTH_BETWEEN_LOOKS ** np.arange(0, 20, 2)).astype(int)
+    wrong = 0
+    for _ in range(400):
+        cohort = random.integers(40, size=sizes[-1])
+        rewards = random.poisson(random.gamma(50, 0.02, 40)[cohort])
+        for look, size in enumerate(sizes, 1):
+            arms = [cohort[:size] < 20, cohort[:size] >= 20]
+            found = compare_arms(cohort[:size], rewards[:size], np.ones(size), arms, look)
+            if not found.low <= 0 <= found.high:
+                wrong += 1
+                break
+    assert wrong / 400 <= CANARY_ERROR_RATE
+
+
+def test_a_canary_takes_enough_writers_to_be_judged_up_to_half():
+    precise, noisy = Interval(1, 0.999, 1.001), Interval(1, 0.9, 1.1)
+    cases = ((precise, 256), (precise, 100), (precise, 45), (noisy, 256))
+    assert [canary_share(0.1, *case, days=1) for case in cases] == [1 / 8, 1 / 4, 1 / 2, 1 / 2]

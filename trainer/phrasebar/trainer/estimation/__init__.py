@@ -1,0 +1,1 @@
+"""Off-policy evaluation: importance weights, estimators and the reward model."""

@@ -1,0 +1,1 @@
+"""Off-policy learning: objectives, the optimiser and the trust region."""

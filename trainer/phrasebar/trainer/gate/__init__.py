@@ -1,0 +1,1 @@
+"""Deciding whether writers should see a candidate: log checks, gains and canaries."""

@@ -1,0 +1,119 @@
+"""Two estimates of how much more reward per bar a candidate would earn than the live policy."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from phrasebar.compiled import Array
+from phrasebar.policy.policy import Policy
+from phrasebar.policy.sampler import Sampler
+from phrasebar.trainer.estimation.batch import LoggedBatch
+from phrasebar.trainer.estimation.estimators import Interval, clustered_mean
+from phrasebar.trainer.estimation.importance_weights import WEIGHTINGS, extrapolated, truncated
+from phrasebar.trainer.estimation.reward_model import RewardFeatures, TrainingSet, predict_rewards
+from phrasebar.trainer.thresholds import FEWEST_COHORTS, OVERRULING_LEVEL, M
+
+DOUBLY_ROBUST = "doubly robust TIP (M = 10, truncated weight restored) on held-out cohorts"
+WHOLE_BAR = "logged reward under whole-bar importance weights, on held-out cohorts"
+
+_MOST_REDRAWN = 10_000  # per fold; beyond this their noise is nothing beside the writers'
+
+
+class FoldFit(NamedTuple):
+    """One fold's fit, and the bars that it never saw."""
+
+    policy: Policy
+    training: TrainingSet
+    held_out: Array
+
+
+class Prediction(NamedTuple):
+    """r̂ for a random share of the held-out bars, scaled up to stand for them all. Others have 0."""
+
+    redrawn: Array
+    logged: Array
+
+
+class Baseline(NamedTuple):
+    """The live policy, under each fold's reward model."""
+
+    prediction: Prediction
+    log_ratios: Array  # 0, unless another model drew the bar
+
+    @classmethod
+    def of(cls, batch: LoggedBatch, live: Policy, fold_fits: list[FoldFit]) -> "Baseline":
+        prediction = predict(batch, [fold_fit._replace(policy=live) for fold_fit in fold_fits])
+        return cls(prediction, batch.log_ratios(live.vector)[0])
+
+
+def held_out_log_ratios(batch: LoggedBatch, fold_fits: list[FoldFit]) -> Array:
+    """ln(p/q) for each word, under the fit that never saw its bar."""
+    ratios = np.zeros(batch.drawn.shape)
+    for fold_fit in fold_fits:
+        rows = fold_fit.held_out[batch.bar]
+        ratios[rows] = batch.log_ratios(fold_fit.policy.vector)[0][rows]
+    return ratios
+
+
+def whole_bar_gain(batch: LoggedBatch, sample_weight: Array, ratios: Array) -> Interval:
+    """Σ (w − 1) · r / n, where w is p/q of the whole bar, untruncated. It needs no reward model.
+
+    It is unbiased, and where the log seldom shows the candidate's bars it usually errs low. That
+    holds only if the live policy's own weight is 1, so bars of other models are left out.
+    """
+    sample_weight = sample_weight * batch.same_model
+    if batch.count_cohorts(sample_weight) < FEWEST_COHORTS:
+        return Interval(np.nan, -np.inf, np.inf)
+    weights = truncated(WEIGHTINGS["bar"].of_phrases(batch, ratios), np.inf)
+    gains = batch.per_bar((weights - 1) * batch.rewards.sum(axis=1))
+    return clustered_mean(gains, batch.cohort, sample_weight)
+
+
+def doubly_robust_gain(
+    batch: LoggedBatch,
+    sample_weight: Array,
+    fold_fits: list[FoldFit],
+    ratios: Array,
+    live: Baseline,
+) -> Interval:
+    """mean r̂(candidate's bar) − mean r̂(live policy's bar) + Σ (w − w_live) · (r − r̂) / n.
+
+    The first two terms score bars newly drawn in the logged contexts, with their slots competing.
+    Phrase weights are trusted unless whole-bar weights, which are noisier, find surely less: the
+    reward model has then missed something that the slots do to one another. Per-word weights
+    would be tighter, but cannot undo the model's errors about later words, which fits exploit.
+    """
+    errors, row_weight = np.zeros(len(batch.bar)), sample_weight[batch.bar]
+    for fold_fit in fold_fits:
+        rows = fold_fit.held_out[batch.bar]
+        errors[rows] = (batch.rewards - fold_fit.training.predicted_rewards).sum(axis=1)[rows]
+    direct = predict(batch, fold_fits).redrawn - live.prediction.redrawn
+
+    def gains(weighting: str) -> Array:
+        new, old = (
+            extrapolated(WEIGHTINGS[weighting].of_phrases(batch, r), row_weight, M)
+            for r in (ratios, live.log_ratios)
+        )
+        return np.asarray(direct + batch.per_bar((new - old) * errors))
+
+    per_bar, by_whole_bar = gains("phrase"), gains("bar")
+    excess = clustered_mean(by_whole_bar - per_bar, batch.cohort, sample_weight, OVERRULING_LEVEL)
+    if excess.high < 0:
+        per_bar = by_whole_bar
+    return clustered_mean(per_bar, batch.cohort, sample_weight)
+
+
+def predict(batch: LoggedBatch, fold_fits: list[FoldFit]) -> Prediction:
+    """Every policy draws on the same random numbers, so that near ones mostly draw alike."""
+    redrawn, logged = np.zeros((2, len(batch)))
+    for policy, training, held_out in fold_fits:
+        if not held_out.any():
+            continue
+        random = np.random.default_rng(0)
+        bars = random.permutation(np.flatnonzero(held_out))[:_MOST_REDRAWN]
+        drawn, origin = batch.redraw(Sampler(batch.lexicon, policy), bars, random)
+        rewards = predict_rewards(RewardFeatures(drawn), training.reward_model)
+        scale = held_out.sum() / len(bars)
+        redrawn[bars[origin]] = scale * drawn.per_bar(rewards.sum(axis=1))
+        logged[bars] = scale * batch.per_bar(training.predicted_rewards.sum(axis=1))[bars]
+    return Prediction(redrawn, logged)

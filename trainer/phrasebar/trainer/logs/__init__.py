@@ -1,0 +1,1 @@
+"""Logs of shown bars: their schema, the archive, reading and export."""

@@ -1,0 +1,1 @@
+"""Simulated writers, in this process or at a server."""

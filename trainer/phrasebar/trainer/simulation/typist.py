@@ -1,0 +1,149 @@
+"""A simulated typist, who retypes real text key by key and takes the right word when it is offered.
+
+A word costs its letters plus a space. One tap, or one gesture over several words, brings the
+space with it. Only all-letter words are counted.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from phrasebar.errors import CorpusError
+from phrasebar.policy.lexicon import Lexicon
+from phrasebar.policy.parsing import parse_request
+from phrasebar.policy.query import Query
+from phrasebar.policy.sampler import Bar, Sampler
+from phrasebar.policy.shape import DEFAULT_SLOTS
+from phrasebar.text import tokens
+from phrasebar.text.cursor import WINDOW, read_cursor
+from phrasebar.trainer.simulation.offline import Tally, log_row
+
+PASSAGE_CHUNKS = 60  # a long line is retyped in passages of this many words or so
+
+
+class Token(NamedTuple):
+    start: int
+    typed: str
+    word: int | None  # its id, if the model knows it
+
+    @property
+    def cost(self) -> int:
+        return len(self.typed) + 1 if self.typed.isalpha() else 0
+
+
+class Passage:
+    """A line of text to be retyped."""
+
+    def __init__(self, lexicon: Lexicon, text: str) -> None:
+        self._lexicon, self.text = lexicon, text
+        self.tokens: list[Token] = []
+        for chunk in re.finditer(r"\S+", text):
+            start = chunk.start()
+            for typed in [chunk[0]] if tokens.is_opaque(chunk[0]) else tokens.split_chunk(chunk[0]):
+                word = lexicon.vocabulary.ids.get(tokens.normalise(typed)) or None
+                self.tokens.append(Token(start, typed, word))
+                start += len(typed)
+
+    def before(self, index: int, letters: int) -> str:
+        """The text before the cursor, `letters` into token `index`."""
+        cursor = self.tokens[index].start + letters
+        return self.text[max(cursor - WINDOW, 0) : cursor]
+
+    def query(self, index: int, letters: int, passed_over: Iterable[int]) -> Query | None:
+        keys = self._lexicon.vocabulary.keys
+        cursor = read_cursor(self.before(index, letters))
+        parsed = cursor and parse_request(self._lexicon, cursor, [keys[w] for w in passed_over])
+        return parsed.query if parsed else None
+
+    def match(self, index: int, phrases: Sequence[Sequence[int]]) -> tuple[int, int]:
+        """The phrase that begins with token `index`, and how many of its words are right."""
+        for slot, phrase in enumerate(phrases):
+            right = 0
+            for word, token in zip(phrase, self.tokens[index : index + len(phrase)], strict=False):
+                if word != token.word:
+                    break
+                right += 1
+            if right:
+                return slot, right
+        return 0, 0
+
+
+class Keystroke(NamedTuple):
+    token: Token
+    letters: int  # typed before this bar
+    query: Query | None
+    bar: Bar | None
+    phrase: int
+    words_accepted: int
+
+    @property
+    def presses(self) -> int:
+        """A tap or a letter; and after a word's last letter, its space."""
+        return 1 + (not self.words_accepted and self.letters + 1 == len(self.token.typed))
+
+
+def retype(
+    sampler: Sampler, passage: Passage, max_words: int, random: np.random.Generator
+) -> Iterator[Keystroke]:
+    """Yield the bar before each letter, and what the typist did with it."""
+    index, tapped = 0, False
+    while index < len(passage.tokens):
+        token, passed_over, words = passage.tokens[index], set[int](), 0
+        for letters in range(len(token.typed) if token.typed[0].isalpha() else 0):
+            query = passage.query(index, letters, passed_over)
+            bar = query and sampler.draw(query, DEFAULT_SLOTS, max_words, random, tapped)
+            visible = bar.visible if bar else []
+            phrase, words = passage.match(index, visible)
+            yield Keystroke(token, letters, query, bar, phrase, words)
+            tapped = words > 0
+            if words:
+                break
+            passed_over.update(shown[0] for shown in visible if shown)
+        index += max(words, 1)
+
+
+@dataclass(frozen=True)
+class Savings:
+    words: int
+    keystrokes_saved: float  # as a share of typing every letter and space
+    top3_recall: float  # the share of words taken before their first letter
+    words_shown_per_word: float
+
+
+def measure_savings(
+    sampler: Sampler, lines: Iterable[str], random: np.random.Generator, max_words: int = 1
+) -> Savings:
+    """With `max_words` above 1, one gesture takes as much of a phrase as is right."""
+    words = full = spent = late = shown = 0
+    for line in lines:
+        passage = Passage(sampler.lexicon, line)
+        words += sum(token.cost > 0 for token in passage.tokens)
+        full += sum(token.cost for token in passage.tokens)
+        for key in retype(sampler, passage, max_words, random):
+            if key.token.cost:
+                spent += key.presses
+                late += not key.letters and not key.words_accepted
+                shown += sum(key.bar.shown) if key.bar else 0
+    if not words:
+        raise CorpusError("the text has no words")
+    return Savings(words, 1 - spent / full, 1 - late / words, shown / words)
+
+
+def typist_rows(
+    sampler: Sampler,
+    text: str,
+    random: np.random.Generator,
+    max_words: int,
+    writer: int,
+    tally: Tally,
+) -> Iterator[dict[str, object]]:
+    """The rows that a server would log of one typist's line."""
+    passage = Passage(sampler.lexicon, text)
+    tally.characters += sum(token.cost for token in passage.tokens)
+    for key in retype(sampler, passage, max_words, random):
+        tally.keystrokes += key.presses * bool(key.token.cost)
+        if key.query and key.bar and key.bar.phrases:
+            yield log_row(sampler, key.query, key.bar, writer, key.phrase, key.words_accepted)
