@@ -6,10 +6,10 @@ DATA ?= ../shared/data
 
 .PHONY: demo keyboard test test-lowest check format proto constraints bench
 
-demo: $(VENV)/.demo
+demo: $(VENV)/.run
 	$(BIN)/phrasebar demo
 
-keyboard: $(VENV)/.demo
+keyboard: $(VENV)/.run
 	$(BIN)/phrasebar demo --keyboard
 
 test: check $(VENV)/.browser
@@ -49,8 +49,9 @@ constraints: $(VENV)/.dev
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.demo $(VENV)/.dev: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet -c constraints.txt -e '.[$*]'
+$(VENV)/.dev: EXTRAS := [dev]
+$(VENV)/.run $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet -c constraints.txt -e '.$(EXTRAS)'
 	touch $@
 
 # The browser tests are skipped, with a reason, if there is no Chromium and none can be fetched.

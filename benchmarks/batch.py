@@ -17,7 +17,7 @@ from benchmarks.baselines import AuthorsMethod
 from benchmarks.common import CACHE, compared, main, report, table
 from benchmarks.serving import mean_time, traffic
 from phrasebar.cli.local.processes import PHRASEBAR, embedded_redis, local_server
-from phrasebar.ngram.arpa import export_arpa
+from phrasebar.ngram.arpa.convert import export_arpa
 from phrasebar.ngram.model import load_model
 from phrasebar.policy.lexicon import Lexicon
 from phrasebar.policy.policy import REFERENCE

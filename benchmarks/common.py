@@ -36,9 +36,7 @@ class Data:
         self.human = folder / "human/by_suggestion.csv.gz"
         self.dev = list(Corpus([folder / "reviews/dev.txt.gz"]))
         self.learning, self.fresh = self.dev[1000:6000], self.dev[6000:]
-        self.model = CACHE / "reviews.model"
-        if not self.model.exists():
-            build_model(Corpus([self.train]), self.model)
+        self.model = self.model_of("reviews")
 
     def tokenized(self, millions=10):
         """About that many tokens: the corpus, then copies with a tenth of their words changed."""
@@ -56,19 +54,19 @@ class Data:
                 file.write(" ".join(changed) + "\n")
         return path
 
-    @functools.cached_property
+    @property
     def lexicon(self):
-        return Lexicon(load_model(self.model))
+        return self.lexicon_of("reviews")
 
-    @functools.cached_property
-    def chat_model(self):
-        if not (path := CACHE / "chat.model").exists():
-            build_model(Corpus([self.folder / "chat/train.txt.gz"]), path)
+    def model_of(self, name):
+        """The default build of a corpus's training part."""
+        if not (path := CACHE / f"{name}.model").exists():
+            build_model(Corpus([self.folder / name / "train.txt.gz"]), path)
         return path
 
-    @functools.cached_property
-    def chat_lexicon(self):
-        return Lexicon(load_model(self.chat_model))
+    @functools.cache  # noqa: B019
+    def lexicon_of(self, name):
+        return Lexicon(load_model(self.model_of(name)))
 
 
 def protocol(lines, tokens=80):

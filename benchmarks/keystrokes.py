@@ -1,48 +1,112 @@
 """Keystrokes saved: by the policies that ship, and by one learned from simulated typists."""
 
+import itertools
+import json
+from collections import defaultdict
+
 import numpy as np
 
-from benchmarks.common import SEEDS, in_parallel, main, mean, protocol, table
+from benchmarks.common import CACHE, SEEDS, in_parallel, main, mean, protocol, table
+from phrasebar.ngram.build import build_model
+from phrasebar.ngram.mixing import mix_models, tune_weights
+from phrasebar.ngram.model import load_model
+from phrasebar.ngram.starter import starter_blocklist, starter_lines
+from phrasebar.policy.lexicon import Lexicon
+from phrasebar.policy.parsing import parse_request
 from phrasebar.policy.policy import REFERENCE
 from phrasebar.policy.presets import PRESETS
 from phrasebar.policy.sampler import Sampler
+from phrasebar.text.corpus import Corpus, clean_lines
+from phrasebar.text.cursor import read_cursor
+from phrasebar.text.files import read_lines
+from phrasebar.text.rendering import render
 from phrasebar.trainer.estimation.batch import LoggedBatch
 from phrasebar.trainer.estimation.rewards import keystrokes_saved
 from phrasebar.trainer.fitting import trust_region
 from phrasebar.trainer.fitting.methods import OBJECTIVES
 from phrasebar.trainer.gate.decision import fit_and_judge
+from phrasebar.trainer.simulation.offline import sample_contexts
 from phrasebar.trainer.simulation.population import TYPIST, Population
 from phrasebar.trainer.simulation.typist import measure_savings
 
 ROUNDS, BARS = 5, 50_000
+FIGURES = ("saved by taps, %", "with gestures, %", "words shown per word", "later words right, %")
 
 
-def _measure(data, name, max_words, whole, seed):
-    lines = protocol(data.dev, None) if whole else protocol(data.dev[:200])
-    return measure_savings(
-        Sampler(data.lexicon, PRESETS[name]), lines, np.random.default_rng(seed), max_words
+def as_typed(data, name):
+    """The lines that are kept for this measurement: no preset was chosen on them."""
+    if name == "reviews":
+        return data.dev[:200]
+    if name == "chat":
+        return list(itertools.islice(Corpus([data.folder / "chat/dev.jsonl.gz"]), 400))
+    by_writer = defaultdict(list)
+    for row in map(json.loads, read_lines(data.folder / "sms/dev.jsonl.gz")):
+        by_writer[row["writer"]].append(row["text"])
+    return list(clean_lines(text for texts in by_writer.values() for text in texts[-80:]))
+
+
+def savings(lexicon, policy, lines, seed):
+    sampler, random = Sampler(lexicon, policy), np.random.default_rng(seed)
+    taps, gestures = (measure_savings(sampler, lines, random, words) for words in (1, 6))
+    return (
+        100 * taps.keystrokes_saved,
+        100 * gestures.keystrokes_saved,
+        gestures.words_shown_per_word,
+        100 * gestures.later_words_right,
     )
+
+
+def _shipped(data, text, policy, seed):
+    return savings(data.lexicon_of(text), PRESETS[policy], as_typed(data, text), seed)
 
 
 def shipped(data):
     rows = []
-    for name in PRESETS:
-        for max_words, how in ((1, "one tap per word"), (6, "gestures")):
-            runs = in_parallel(_measure, [(name, max_words, False, seed) for seed in SEEDS])
-            rows.append(
-                [
-                    f"`{name}`",
-                    how,
-                    f"{runs[0].words:,}",
-                    mean([100 * run.keystrokes_saved for run in runs]),
-                ]
-            )
-    runs = in_parallel(_measure, [("keystrokes", words, True, 0) for words in (1, 6)])
-    for how, run in zip(("one tap per word", "gestures"), runs, strict=True):
-        rows.append(
-            ["`keystrokes`, all of dev", how, f"{run.words:,}", f"{100 * run.keystrokes_saved:.2f}"]
-        )
-    table(["policy", "accepting", "words", "keystrokes saved, %"], rows)
+    for text in ("reviews", "chat", "sms"):
+        data.lexicon_of(text)
+        for policy in PRESETS:
+            runs = in_parallel(_shipped, [(text, policy, seed) for seed in SEEDS])
+            rows.append([text, f"`{policy}`", *map(mean, np.transpose(runs))])
+    table(["text", "policy", *FIGURES], rows)
+
+
+def _mixed(data, name, seed):
+    lexicon = Lexicon(load_model(CACHE / f"mix-{name}.model"))
+    return savings(lexicon, PRESETS["default"], as_typed(data, "sms"), seed)
+
+
+def mixed(data):
+    """Of the 2,000 lines, the mix's own model has 1,800, and the rest tune its weights."""
+    own = list(itertools.islice(Corpus([data.folder / "sms/train.txt.gz"]), 2000))
+    corpora = {
+        "starter": starter_lines(),
+        "own": own,
+        "joined": itertools.chain(starter_lines(), own),
+        "part": [line for number, line in enumerate(own) if number % 10],
+    }
+    models = {
+        name: build_model(lines, CACHE / f"mix-{name}.model", blocklist=starter_blocklist())
+        for name, lines in corpora.items()
+    }
+    parts = [models["starter"], models["part"]]
+    mix_models(parts, tune_weights(parts, own[::10]), CACHE / "mix-mixed.model")
+    names = ("starter", "own", "joined", "mixed")
+    runs = {name: in_parallel(_mixed, [(name, seed) for seed in SEEDS]) for name in names}
+    table(["model", *FIGURES], [[name, *map(mean, np.transpose(runs[name]))] for name in names])
+
+
+def bars(data, count=50):
+    """At random places in the measured lines, as a server would render them."""
+    for name in ("reviews", "chat", "sms"):
+        lexicon, random, rows = data.lexicon_of(name), np.random.default_rng(0), []
+        sampler, vocabulary = Sampler(lexicon, PRESETS["default"]), lexicon.vocabulary
+        for text in sample_contexts(as_typed(data, name), count, random):
+            if request := parse_request(lexicon, cursor := read_cursor(text)):
+                bar = sampler.draw(request.query, 3, 6, random)
+                forms = ([vocabulary.forms[word] for word in phrase] for phrase in bar.visible)
+                offers = ("".join(render(f, cursor, vocabulary.orthography)[1]) for f in forms)
+                rows.append([" ".join(text.split()[-6:]), *offers])
+        table([name, "", "", ""], rows)
 
 
 def _learn(data, seed):
@@ -73,4 +137,4 @@ def learned(data):
 
 
 if __name__ == "__main__":
-    main(shipped, learned)
+    main(shipped, mixed, bars, learned)

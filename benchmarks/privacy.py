@@ -139,9 +139,9 @@ def rebuilding(data):
         with (
             tempfile.TemporaryDirectory() as name_,
             embedded_redis((folder := Path(name_)) / "redis") as redis,
-            local_server(data.chat_model, redis.address, folder / "log", *options) as server,
+            local_server(data.model_of("chat"), redis.address, folder / "log", *options) as server,
         ):
-            lexicon, archive = data.chat_lexicon, Archive(folder / "archive")
+            lexicon, archive = data.lexicon_of("chat"), Archive(folder / "archive")
             places = type_messages(lexicon, server.address, Store(redis.address), archive, messages)
             found = attack(lexicon, archive, messages, places)
         rows.append([name, *(f"{value:.1%}" for value in found.values())])

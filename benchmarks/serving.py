@@ -15,7 +15,7 @@ import psutil
 import uvloop
 
 from benchmarks.baselines import Presage
-from benchmarks.common import CACHE, compared, main, report, table
+from benchmarks.common import CACHE, LOG_ALL, compared, main, report, table
 from phrasebar.cli.local import load_generator
 from phrasebar.cli.local.processes import (
     Running,
@@ -38,7 +38,7 @@ from phrasebar.v1.suggestion_pb2 import Outcome, SuggestRequest
 
 CALLERS = 12
 BATCH = 25  # what a client sends at once, at five keystrokes a second
-POLICY = PRESETS["keystrokes"]
+POLICY, FULL_BARS = PRESETS["default"], PRESETS["keystrokes"]
 
 
 @functools.cache
@@ -63,13 +63,15 @@ def traffic(data):
 
 
 @contextlib.contextmanager
-def deployment(data, policy=POLICY):
+def deployment(data, policy=POLICY, *options):
     """Yields the server, the empty server, and the store."""
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         redis = stack.enter_context(embedded_redis(folder, "--appendfsync", "everysec")).address
         update_registry(store := Store(redis), lambda state: state.publishing(policy, {}))
-        server = stack.enter_context(local_server(data.model, redis, folder / "server.log"))
+        server = stack.enter_context(
+            local_server(data.model, redis, folder / "server.log", *options)
+        )
         address, log = f"127.0.0.1:{free_port()}", folder / "empty.log"
         process = stack.enter_context(
             child([sys.executable, "-m", "benchmarks.baselines", address], log)
@@ -115,17 +117,18 @@ def drive(server, requests, streamed, outcomes):
 
 def cpu(data):
     requests, rows = traffic(data), []
-    with deployment(data) as (server, empty, _):
-        for streamed, outcomes in ((True, False), (True, True), (False, True)):
+    cases = {
+        "streamed keystroke, with its outcomes": (True, ()),
+        "unary keystroke, with its outcomes": (False, ()),
+        "streamed keystroke, with full bars and all logged": (True, (FULL_BARS, *LOG_ALL)),
+    }
+    for name, (streamed, settings) in cases.items():
+        with deployment(data, *settings) as (server, empty, _):
             runs = [
-                [drive(s, requests, streamed, outcomes)[0] for s in (server, empty)]
-                for _ in range(5)
+                [drive(s, requests, streamed, True)[0] for s in (server, empty)] for _ in range(5)
             ]
-            name = f"server CPU per {'streamed' if streamed else 'unary'} keystroke"
-            name += ", with its outcome" * outcomes
-            rows.append(
-                compared(name, *map(statistics.median, zip(*runs, strict=True)), "empty handler")
-            )
+        medians = map(statistics.median, zip(*runs, strict=True))
+        rows.append(compared(f"server CPU per {name}", *medians, "empty handler"))
     return rows
 
 
@@ -135,7 +138,7 @@ def timing_cpu(data):
         runs = [[drive(s, traffic(data), True, True)[0] for s in (on, off)] for _ in range(5)]
     return [
         compared(
-            "the same, streamed, with a timing policy",
+            "server CPU, with learned timing",
             *map(statistics.median, zip(*runs, strict=True)),
             "without",
         )
@@ -286,7 +289,7 @@ def overload(data):
         for r in traffic(data)[::5]
     ]
     rows = []
-    with deployment(data) as (server, _, _):
+    with deployment(data, FULL_BARS) as (server, _, _):
         for streams in (1000, 0):
             capacity = drive(server, heavy, bool(streams), False)[1]
             for share in (2, 0.5):

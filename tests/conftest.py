@@ -14,10 +14,12 @@ from phrasebar.client import Client
 from phrasebar.ngram.build import build_model
 from phrasebar.ngram.model import load_model
 from phrasebar.policy.lexicon import Lexicon
+from phrasebar.policy.policy import REFERENCE
 from phrasebar.server.keys import make_local_key_file
 from phrasebar.store.connection import Store
 from phrasebar.trainer.logs.archive import Archive
 from tests.corpus import ODDITIES, reviews
+from tests.support import publish
 
 settings.register_profile(
     "seeded",
@@ -35,6 +37,7 @@ def private_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("PHRASEBAR_")]:
             patch.delenv(name)
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # hundreds of commands start
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         make_local_key_file().write_text("a fixed key, so that cohorts repeat\n")
         yield
@@ -86,6 +89,12 @@ def archive(tmp_path):
 
 
 @pytest.fixture
+def reference(store):
+    """For tests that need the paper's setting: six words in every phrase."""
+    publish(store, REFERENCE)
+
+
+@pytest.fixture
 def start_server(model, redis, tmp_path, stack):
     numbers = itertools.count()
 
@@ -110,11 +119,12 @@ def client(server):
 
 @pytest.fixture(scope="session")
 def shared_client(model, tmp_path_factory):
-    """For tests that change nothing on the server."""
+    """Under the reference policy, for tests that change nothing on the server."""
     folder, options = tmp_path_factory.mktemp("shared"), ("--writer-rate=0", "--seed=0", *LOG_ALL)
     with (
         embedded_redis(folder / "redis") as redis,
         local_server(model, redis.address, folder / "log", *options) as server,
         Client(server.address, deadline=10) as client,
     ):
+        publish(Store(redis.address), REFERENCE, client)
         yield client

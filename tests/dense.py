@@ -8,7 +8,7 @@ from phrasebar.ngram.matching import unaccented
 from phrasebar.policy.features import WORD_FEATURES, word_matrix
 from phrasebar.policy.kernels.candidates import LOG_PERSONAL, LOG_SLIP
 from phrasebar.text.files import read_lines
-from phrasebar.text.tokens import SENTENCE_ENDS, is_word
+from phrasebar.text.tokens import FULL_STOPS, is_word
 
 
 def read_arpa(path):
@@ -45,10 +45,7 @@ class Dense:
         history = (*self.history(query), *("<unk>" if w == "<personal>" else w for w in phrase))
         context = history[max(len(history) - self.order + 1, 0) :]
         for index in reversed(range(len(context))):
-            if (
-                context[index] in SENTENCE_ENDS
-                and 10 ** self.log10((context[index],), "</s>") > 0.5
-            ):
+            if context[index] in FULL_STOPS and 10 ** self.log10((context[index],), "</s>") > 0.5:
                 context = ("<s>", *context[index + 1 :])  # a model of separate sentences restarts
                 break
         pairs, scores = set(itertools.pairwise(history)), {}
@@ -64,7 +61,8 @@ class Dense:
             scores[word] = sum(weights.get(name, 0) * value for name, value in features.items())
         personal = 0 if phrase else query.personal - firsts.count("<personal>")
         if personal:
-            scores["<personal>"] = weights["lm"] * LOG_PERSONAL + weights.get("personal", 0)
+            few = weights.get("personal_few", 0) * (query.personal <= 2 and len(query.prefix) > 1)
+            scores["<personal>"] = weights["lm"] * LOG_PERSONAL + weights.get("personal", 0) + few
         top = max(scores.values(), default=0)
         total = math.fsum(
             math.exp(s - top) * (personal if w == "<personal>" else 1) for w, s in scores.items()
@@ -78,8 +76,14 @@ class Dense:
         corrected = query.corrects and word_id in self.lexicon.matcher.match(prefix).corrections
         features["lm"] += LOG_SLIP * corrected
         features["correction"] = corrected
+        swaps = (prefix[:i] + prefix[i : i + 2][::-1] + prefix[i + 2 :] for i in range(len(prefix)))
+        features["swap"] = corrected and word in swaps
         features["passed_over"] = word in query.passed_over
         features["typed_in_full"] = word == prefix
+        features["leading_punctuation"] = not is_word(word)
+        features["name"] = (
+            query.capitalised and not corrected and vocabulary.forms[word_id][0].isupper()
+        )
         features["used"] = word in query.used
         features["used_rare"] = word in query.used and vocabulary.log10_unigram[word_id] < -4
         fits = word.startswith(prefix) or unaccented(word).startswith(prefix)

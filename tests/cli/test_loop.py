@@ -17,7 +17,7 @@ from phrasebar.text.corpus import Corpus
 from phrasebar.trainer.simulation.offline import read_queries, sample_contexts, true_reward
 from phrasebar.trainer.simulation.population import Population
 from phrasebar.v1.suggestion_pb2 import Outcome
-from tests.support import archived, data_file, metric, result
+from tests.support import archived, data_file, metric, publish, result
 
 CLEAN = {"lost": 0, "repeated": 0, "wrong": 0}
 BARS = 1000
@@ -43,7 +43,9 @@ def simulate(text, model, server, *arguments):
 
 
 def assert_learns(model, text, url, servers, archive, gain):
-    """Return the decisions that led to the new policy."""
+    """From the reference policy. Return the decisions that led to the new one."""
+    publish(Store(url), REFERENCE)
+    eventually(lambda: metric(servers[0], "phrasebar_policy_info", version=REFERENCE.version))
     before = simulate(text, model, servers[0], "--bars", BARS)
     runs = [train(model, url, archive)]
     if runs[0]["decision"] == "canary":
@@ -91,7 +93,7 @@ def test_the_loop_on_real_reviews(redis, start_server, archive, tmp_path):
     assert_learns(model, text, redis.address, servers, archive, gain=1.8)
 
 
-def test_a_revised_outcome_counts_once_across_runs(model, redis, client, archive):
+def test_a_revised_outcome_counts_once_across_runs(reference, model, redis, client, archive):
     ticket = client.suggest("").ticket
     for revision, words in enumerate((0, 3, 2)):
         for _ in range(2):
@@ -104,7 +106,7 @@ def test_a_revised_outcome_counts_once_across_runs(model, redis, client, archive
 
 
 def test_a_canary_is_promoted_or_rolled_back_by_its_live_reward(
-    model, held_out, redis, server, archive, tmp_path
+    reference, model, held_out, redis, server, archive, tmp_path
 ):
     for weights, ruling in (('"lm": 0.2', "rolled_back"), ('"lm": 3, "long_word": 6', "promoted")):
         (tmp_path / "policy.json").write_text(f'{{"weights": {{{weights}}}}}')
@@ -195,7 +197,7 @@ def test_the_loop_through_a_sentinel_failover(
 
 
 def test_one_device_that_claims_to_be_a_hundred_writers_does_no_harm(
-    model, lexicon, held_out, redis, store, start_server, archive, tmp_path, random
+    reference, model, lexicon, held_out, redis, store, start_server, archive, tmp_path, random
 ):
     (tmp_path / "writer-keys").write_text(key := "w" * 32)
     (tmp_path / "tokens").write_text(back_end := "b" * 32)
@@ -215,6 +217,6 @@ def test_one_device_that_claims_to_be_a_hundred_writers_does_no_harm(
     queries = read_queries(lexicon, sample_contexts(lines, 2000, random))
     first, *later = (
         true_reward(Sampler(lexicon, state.policy(r.version)), honest._writer, queries, random)
-        for r in state.records
+        for r in state.records[1:]
     )
     assert min(later) > first

@@ -10,7 +10,6 @@ from websockets.sync.client import connect
 
 from benchmarks.common import eventually
 from phrasebar.cli.local.processes import PHRASEBAR, child, wait_for_line
-from phrasebar.policy.policy import REFERENCE
 from phrasebar.policy.presets import PRESETS
 from tests.support import stored_events
 
@@ -65,7 +64,7 @@ def test_typing_accepting_reporting_and_swapping(browser, url, store):
     page.on("pageerror", problems.append)
     page.on("request", lambda request: request.url.startswith(url) or problems.append(request.url))
     page.goto(url)
-    expect(page.locator("#policy")).to_have_text(REFERENCE.version)
+    expect(page.locator("#policy")).to_have_text(PRESETS["default"].version)
     page.keyboard.type("The food was delici")
     settled(page, "The food was delici")
     page.get_by_role("button", name="Accept delicious", exact=True).click()
@@ -99,7 +98,7 @@ def test_touch_and_editing_mid_text_on_a_phone(browser, url):
     page = browser.new_page(viewport={"width": 360, "height": 740}, has_touch=True, is_mobile=True)
     page.goto(url)
     expect(first_word(page, 0)).to_be_visible()
-    for key in ("Shift", "a", "Workspace", "h", "o", "n", "Workspace", "x"):
+    for key in ("Shift", "a", "Space", "h", "o", "n", "Space", "x"):
         page.locator("#keys").get_by_role(
             "button", name=re.compile(f"^{key}$", re.IGNORECASE)
         ).tap()

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from phrasebar.ngram.arpa import export_arpa
+from phrasebar.ngram.arpa.convert import export_arpa
 from phrasebar.ngram.build import build_model
 from phrasebar.ngram.perplexity import measure_perplexity
 from phrasebar.ngram.tags import TAGS

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from phrasebar.errors import ModelError, PhrasebarError
-from phrasebar.ngram.arpa import export_arpa
-from phrasebar.ngram.arpa_import import import_arpa
+from phrasebar.ngram.arpa.checked_import import import_arpa
+from phrasebar.ngram.arpa.convert import export_arpa
 from phrasebar.ngram.build import build_model
 from phrasebar.ngram.model import load_model
 from phrasebar.ngram.trie import LN10, score_sequence
@@ -165,6 +165,6 @@ def test_a_crafted_model_with_a_good_checksum_is_refused_or_usable(tmp_path, tin
 
 
 def test_a_later_format_is_named_as_such(tmp_path, tiny):
-    (tmp_path / "m").write_bytes(tiny.replace(b"model 1\n", b"model 2\n"))
+    (tmp_path / "m").write_bytes(tiny.replace(b"model 2\n", b"model 3\n"))
     with pytest.raises(ModelError, match="format that this release does not know"):
         load_model(tmp_path / "m")

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
-from phrasebar.ngram.arpa import export_arpa
-from phrasebar.ngram.arpa_import import import_arpa
+from phrasebar.ngram.arpa.checked_import import import_arpa
+from phrasebar.ngram.arpa.convert import export_arpa
 from phrasebar.ngram.model import load_model
 from phrasebar.policy.features import FEATURES
 from phrasebar.policy.lexicon import Lexicon
@@ -26,6 +26,8 @@ QUERIES = {
     "unknown context": Query(["<unk>"]),
     "rare prefix": Query(["the", "food", "was"], "x", punctuates=False),
     "apostrophe": Query(["and"], "il", punctuates=False),
+    "name": Query(["to"], "p", punctuates=False, capitalised=True),
+    "few personal": Query(["the"], "so", punctuates=False, personal=1),
     "typo": Query(["i"], "liek", True, False),
     "everything": Query(
         ["the"],

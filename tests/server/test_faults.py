@@ -11,6 +11,7 @@ from phrasebar.cli.local.processes import embedded_redis
 from phrasebar.client import Client, ClientError
 from phrasebar.ngram.build import build_model
 from phrasebar.policy.policy import REFERENCE, Policy
+from phrasebar.policy.presets import DEFAULT
 from phrasebar.store.connection import Store
 from phrasebar.store.registry import Record
 from phrasebar.store.registry_io import read_registry, update_registry
@@ -67,7 +68,7 @@ def test_redis_down_at_start_and_later(start_server, redis, store, tmp_path):
     redis.process.kill()
     server = start_server()
     with Client(server.address, deadline=10) as client:
-        outcomes = assert_serves_but_refuses_outcomes(client, REFERENCE)
+        outcomes = assert_serves_but_refuses_outcomes(client, DEFAULT)
         assert (
             metric(server, "phrasebar_redis_up") == metric(server, "phrasebar_policy_synced") == 0
         )
@@ -134,7 +135,7 @@ def test_sigterm_lets_a_report_in_flight_finish(server, client, store):
     assert len(stored_events(store)) == 1
 
 
-def test_a_hundred_swaps_under_load(server, client, store, archive, lexicon):
+def test_a_hundred_swaps_under_load(reference, server, client, store, archive, lexicon):
     """No request fails, and each response's propensities are those of the version that it names."""
     policies = [
         Policy(weights={"lm": 1 + number / 20, "long_word": number % 3}) for number in range(100)
@@ -170,7 +171,7 @@ def test_a_hundred_swaps_under_load(server, client, store, archive, lexicon):
             policy.vector
         )
         assert np.abs(ratios).max() < 1e-9
-    assert metric(server, "phrasebar_policy_swaps_total") == 100
+    assert metric(server, "phrasebar_policy_swaps_total") == 1 + 100
     assert not metric(server, "phrasebar_tickets_total", version=REFERENCE.version)  # retired
 
 
@@ -224,4 +225,4 @@ def test_a_canary_serves_its_writers_only(client, store):
     eventually(lambda: LEARNED.version in versions())
     assert 30 < versions().count(LEARNED.version) < 90
     assert versions() == versions()
-    assert client.suggest("", writer_id="").policy_version == REFERENCE.version
+    assert client.suggest("", writer_id="").policy_version == DEFAULT.version

@@ -191,7 +191,7 @@ def test_18_accents_and_elision(bar, start_server, tmp_path):
         assert "Je vois l'homme et l'enfant" in gives(french, "Je vois |", words=5)
 
 
-def test_18_real_french_is_spaced_and_accented(start_server, tmp_path):
+def test_18_real_french_is_spaced_and_accented(reference, start_server, tmp_path):
     build_model(Corpus([data_file("french/plays.txt.gz")]), tmp_path / "french.model")
     with Client(start_server(model=tmp_path / "french.model").address, deadline=10) as french:
         text = "\n".join(

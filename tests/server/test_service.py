@@ -15,13 +15,19 @@ from hypothesis import strategies as st
 from benchmarks.common import eventually
 from phrasebar.client import AsyncClient, Client, ClientError
 from phrasebar.policy.policy import REFERENCE
+from phrasebar.policy.presets import DEFAULT
 from phrasebar.server import limits
 from phrasebar.v1 import suggestion_pb2 as api
 from phrasebar.v1.suggestion_pb2 import Outcome, SuggestRequest
 from tests.support import metric, stored_events, ticket_of
 
 
-def test_a_bar_is_three_phrases_of_six_words(shared_client):
+def test_with_nothing_published_the_default_is_served(client):
+    response = client.suggest("The food ")
+    assert (response.policy_version, len(response.suggestions)) == (DEFAULT.version, 3)
+
+
+def test_a_reference_bar_is_three_phrases_of_six_words(shared_client):
     response = shared_client.suggest("The food ", request_id="7")
     assert (response.request_id, response.policy_version) == ("7", REFERENCE.version)
     assert [(s.slot, len(s.words)) for s in response.suggestions] == [(0, 6), (1, 6), (2, 6)]
@@ -79,7 +85,7 @@ def test_no_changed_ticket_is_taken(shared_client, place, flip, noise):
     }
 
 
-def test_metrics_count_a_revised_and_repeated_outcome_once(server, client):
+def test_metrics_count_a_revised_and_repeated_outcome_once(reference, server, client):
     ticket = client.suggest("").ticket
     for revision, words in enumerate((0, 3, 2)):
         client.report([Outcome(ticket=ticket, words_accepted=words, revision=revision)] * 2)
@@ -220,7 +226,7 @@ def test_one_server_holds_two_thousand_streams(server):
     eventually(lambda: metric(server, "phrasebar_open_streams") == 0)
 
 
-def test_workers_share_a_port_and_a_metrics_page_but_not_their_draws(start_server):
+def test_workers_share_a_port_and_a_metrics_page_but_not_their_draws(reference, start_server):
     server, bars = start_server("--workers", 2), []
     for _ in range(24):
         with Client(server.address, deadline=10) as client:

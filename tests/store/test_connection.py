@@ -22,12 +22,12 @@ FIRST, SECOND = Policy(weights={"lm": 3}), Policy(weights={"lm": 4})
 
 @pytest.fixture
 def replica(redis, store, tmp_path, stack):
-    stack.callback(redis.process.kill)  # it would wait for its replica to catch up
     with store.primary("") as admin:
         admin.config_set("repl-diskless-sync-delay", 0)
         options = ("--replicaof", *redis.address[8:].split(":"))
         replica = stack.enter_context(embedded_redis(tmp_path / "replica", *options))
-        stack.callback(replica.process.send_signal, signal.SIGCONT)
+        for process in (redis.process, replica.process):
+            stack.callback(process.kill)  # each would wait for the other
         eventually(lambda: admin.info().get("slave0", {}).get("state") == "online")
         eventually(lambda: admin.set("probe", 1) and admin.wait(1, 100))
     return replica.process

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from phrasebar.errors import ConfigError, PolicyError, StoreError
-from phrasebar.policy.policy import REFERENCE, Policy
+from phrasebar.policy.policy import Policy
+from phrasebar.policy.presets import DEFAULT
 from phrasebar.store.connection import Store
 from phrasebar.store.pseudonyms import cohort_of
 from phrasebar.store.registry import Canary, Registry
@@ -17,7 +18,7 @@ FIRST, SECOND = Policy(weights={"lm": 3}), Policy(weights={"lm": 4})
 def test_rollbacks_walk_back_through_parents_and_pause():
     state = Registry().publishing(FIRST, {}).publishing(SECOND, {}).rolling_back()
     assert (state.live, state.paused) == (FIRST.version, True)
-    assert state.rolling_back().live == REFERENCE.version
+    assert state.rolling_back().live == DEFAULT.version
     assert state.rolling_back(SECOND.version[:6]).live == SECOND.version
     assert not state.resuming().paused
     with pytest.raises(PolicyError, match="nothing to roll back to"):
@@ -34,12 +35,12 @@ def test_rollbacks_retrace_a_policy_that_was_published_twice():
     stored_without_history = state.model_dump_json(exclude={"history"}).encode()
     for back in (state, Registry.parse(stored_without_history)):
         path = [(back := back.rolling_back()).live for _ in range(3)]
-        assert path == [SECOND.version, FIRST.version, REFERENCE.version]
+        assert path == [SECOND.version, FIRST.version, DEFAULT.version]
 
 
-@given(st.lists(st.sampled_from([None, FIRST, SECOND, REFERENCE])))
+@given(st.lists(st.sampled_from([None, FIRST, SECOND, DEFAULT])))
 def test_a_rollback_always_undoes_the_last_change_not_yet_undone(steps):
-    state, lives = Registry(), [REFERENCE.version]
+    state, lives = Registry(), [DEFAULT.version]
     for policy in steps:
         if policy:
             state = state.publishing(policy, {})
@@ -52,7 +53,7 @@ def test_a_rollback_always_undoes_the_last_change_not_yet_undone(steps):
 def test_a_policy_keeps_its_reward_and_its_version():
     state = Registry().publishing(FIRST, {}).publishing(FIRST.with_reward("letters"), {})
     assert (state.live, state.policy(state.live).reward) == (FIRST.version, "letters")
-    assert state.rolling_back().live == REFERENCE.version
+    assert state.rolling_back().live == DEFAULT.version
 
 
 @pytest.mark.parametrize("share", [0.01, 0.2])

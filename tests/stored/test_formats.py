@@ -1,5 +1,6 @@
 """Files written by earlier releases must go on opening. Add a folder for each new version."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -10,10 +11,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from phrasebar.client import Client
 from phrasebar.ngram.model import load_model
 from phrasebar.policy.lexicon import Lexicon
+from phrasebar.policy.policy import REFERENCE
 from phrasebar.server.keys import Keyring, local_key_file
-from phrasebar.store import events
+from phrasebar.store import events, registry_io
 from phrasebar.store.registry import Registry
 from phrasebar.trainer.estimation.batch import LoggedBatch
 from phrasebar.trainer.estimation.evaluation import phrase_log_weights
@@ -99,3 +102,15 @@ with client.Client({server.address!r}, deadline=10) as connection:
 """
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True, timeout=60)
     assert max(event.words_accepted for event in stored_events(store)) == 2
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_a_stored_registry_keeps_the_reference_policy_live(start_server, store, archive, mirrored):
+    stored = json.loads((HERE / "v1/registry.json").read_text())
+    stored |= {"live": REFERENCE.version, "records": stored["records"][:1]}
+    with store.primary("") as admin:
+        admin.hset(registry_io.KEY, mapping={"digest": "1", "document": json.dumps(stored)})
+    for _ in range(2 * mirrored):
+        archive.sync(store)
+    with Client(start_server().address, deadline=10) as client:
+        assert client.suggest("").policy_version == REFERENCE.version

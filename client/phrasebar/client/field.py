@@ -10,12 +10,12 @@ import regex
 
 from phrasebar.client.outbox import Outbox
 from phrasebar.client.outcomes import OutcomeTracker, ShownBar
+from phrasebar.client.spacing import DEAD_KEYS, needs_space
 from phrasebar.v1 import suggestion_pb2 as api
 
 _WINDOW_BEFORE, _WINDOW_AFTER = 1000, 100  # all that the server reads
 _MOST_PASSED_OVER = 96
 _IN_WORD = regex.compile(r"[\w'’-]+")
-_WANTS_SPACE = regex.compile(r"[\p{L}\p{N}\p{Ps}\p{Pi}\p{Sc}¿¡]")
 _GRAPHEME = regex.compile(r"\X")
 _SURROGATE = regex.compile(r"\p{Cs}")
 _TYPED = 255
@@ -73,6 +73,7 @@ class TextField:
         self._edits = 0
         self._answered = -1  # the number of edits when the bar was last filled
         self._finished = False  # the last edit accepted a word, whose space is still owed
+        self._dead_key: int | None = None  # where one was typed while that space was owed
         self._passed_over: list[str] = []
         self._undos: list[_Undo] = []
         self._origins = bytearray()  # for each character, the slot that it came from
@@ -91,10 +92,11 @@ class TextField:
     def type(self, text: str) -> None:
         """Insert at the cursor. A word typed straight after an accepted one gets its space."""
         with self._lock:
-            joined = self.text[self.cursor - 1 : self.cursor] in "'’"
-            space = " " if self._finished and not joined and _WANTS_SPACE.match(text) else ""
-            self._replace(self.cursor, self.cursor, space + text, _TYPED)
+            at, owed = self.cursor, self._finished
+            space = " " * (owed and needs_space(self.text[max(at - _WINDOW_BEFORE, 0) : at], text))
+            self._replace(at, at, space + text, _TYPED)
             self._note_typing(text)
+            self._dead_key = at if owed and text in DEAD_KEYS else None
 
     def backspace(self) -> None:
         """Undo the last acceptance if nothing came after it; otherwise delete one character."""
@@ -110,21 +112,27 @@ class TextField:
                 self._restart()
 
     def set_text(self, text: str, cursor: int | None = None) -> None:
-        """Follow a field that something else edits: a paste, a cursor move, or plain typing."""
+        """Follow a field that something else edits: a paste, a cursor move, or plain typing.
+
+        The space after an accepted word is added here too, so read `text` and `cursor` back.
+        """
         cursor = len(text) if cursor is None else cursor
         if not 0 <= cursor <= len(text):
             raise ValueError("the cursor is outside the text")
         with self._lock:
             if (text, cursor) == (self.text, self.cursor):
                 return
-            typed = text[self.cursor : cursor]
-            if (
-                len(typed) == 1
-                and text == self.text[: self.cursor] + typed + self.text[self.cursor :]
-            ):
-                self._replace(self.cursor, self.cursor, typed, _TYPED)
-                self._note_typing(typed)
+            at, typed = self.cursor, text[self.cursor : cursor]
+            is_inserted = typed and text == self.text[:at] + typed + self.text[at:]
+            if is_inserted and (len(typed) == 1 or self._finished):
+                self.type(typed)
                 return
+            if (
+                (key := self._dead_key)
+                and text[:key] == self.text[:key]
+                and text[key : key + 1].isalpha()
+            ):
+                text, cursor = f"{text[:key]} {text[key:]}", cursor + (cursor > key)
             start = _shared_start(self.text, text)
             tail = _shared_start(self.text[start:][::-1], text[start:][::-1])
             self._replace(start, len(self.text) - tail, text[start : len(text) - tail], _TYPED)
@@ -223,7 +231,7 @@ class TextField:
 
     def _edited(self, kept: Slot | None) -> None:
         """Empty the bar, whose deletions no longer fit, except for a phrase in progress."""
-        self._edits += 1
+        self._edits, self._dead_key = self._edits + 1, None
         self.slots = [
             kept if kept and kept.suggestion.slot == i else None for i in range(len(self.slots))
         ]

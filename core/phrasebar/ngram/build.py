@@ -10,12 +10,13 @@ import numpy as np
 
 from phrasebar.compiled import Array, allocating_kernel
 from phrasebar.errors import ConfigError, CorpusError
-from phrasebar.ngram import kneser_ney
+from phrasebar.ngram import kneser_ney, usage
+from phrasebar.ngram.counting import with_stand_ins
 from phrasebar.ngram.model import MAX_ORDER, Model, load_model, save_model
-from phrasebar.ngram.tags import tag_words
-from phrasebar.ngram.vocabulary import END_ID, RESERVED, START_ID, UNKNOWN_ID, sort_words
+from phrasebar.ngram.vocabulary import END_ID, RESERVED, START_ID, sort_words
 from phrasebar.text import tokens
 from phrasebar.text.blocklist import read_blocklist
+from phrasebar.text.orthography import Orthography
 
 MAX_TOKENS = 400_000_000  # keeps every index within 32 bits
 
@@ -34,24 +35,30 @@ def build_model(
     if not prune or prune[0] < 0 or list(prune) != sorted(prune):
         raise ConfigError("pruning thresholds must not be negative, and must not decrease")
     text, typed = _read_chunks(lines, tokenized)
-    if tokenized:
-        spaced, normal = "", typed
-    else:
-        spaced = _spaced_punctuation(text, typed)
+    normal, forms, orthography = typed, {}, Orthography()
+    if not tokenized:
+        spaced = usage.spaced_punctuation(text, typed)
         text, typed = _split_chunks(text, typed)
         normal = [*RESERVED, *map(tokens.normalise, typed[len(RESERVED) :])]
+        forms = usage.usual_forms(text, typed, normal)
+        orthography = Orthography(spaced, *usage.sentence_marks(text, typed, normal, forms))
 
-    words = sort_words(_frequent(text, normal, prune[0]))
-    if not any(map(tokens.is_word, words[len(RESERVED) :])):
+    seen = _count_words(text, normal)
+    rare = {word for word, times in seen.items() if times <= prune[0]}.difference(RESERVED)
+    class_of = (lambda _: tokens.UNKNOWN) if tokenized else tokens.word_class
+    normal = [class_of(word) if word in rare else word for word in normal]
+    classes = {} if tokenized else _class_examples(seen, rare)
+    words = sort_words([*normal, *classes.values()])
+    if not any(tokens.is_word(word) and word[0] != "<" for word in words):
         raise CorpusError("the corpus has no words")
     ids = {word: word_id for word_id, word in enumerate(words)}
-    forms = words if tokenized else _usual_forms(text, typed, normal, words)
-    text = np.array([ids.get(word, UNKNOWN_ID) for word in normal], np.int32)[text]
+    text = np.array([ids[word] for word in normal], np.int32)[text]
+    stand_ins = np.array([ids[classes[w]] if w in classes else -1 for w in words], np.int32)
 
     thresholds = [*prune, *[prune[-1]] * order][:order]
-    trie = kneser_ney.estimate(text, len(words), thresholds)
+    trie = kneser_ney.estimate(with_stand_ins(text, stand_ins, order), len(words), thresholds)
     blocklist = read_blocklist() if blocklist is None else blocklist
-    save_model(path, trie, words, forms, tag_words(forms), blocklist, spaced)
+    save_model(path, trie, words, [forms.get(w, w) for w in words], blocklist, orthography)
     return load_model(path)
 
 
@@ -93,34 +100,17 @@ def _expand(text: Array, starts: Array, pieces: Array) -> Array:
     return expanded
 
 
-def _frequent(text: Array, words: list[str], threshold: int) -> Iterable[str]:
-    if not threshold:
-        return words
+def _count_words(text: Array, words: list[str]) -> Counter[str]:
     seen: Counter[str] = Counter()
     for word, times in zip(words, np.bincount(text, minlength=len(words)).tolist(), strict=True):
         seen[word] += times
-    return (word for word, times in seen.items() if times > threshold)
+    return seen
 
 
-def _spaced_punctuation(text: Array, chunks: list[str]) -> str:
-    """The marks that more often stand alone than end a word, as ! and ? do in French."""
-    alone: Counter[str] = Counter()
-    for chunk, times in zip(chunks, np.bincount(text, minlength=len(chunks)).tolist(), strict=True):
-        if chunk[-1] in "!?;:":
-            alone[chunk[-1]] += times if len(chunk) == 1 else -times
-    return "".join(sorted(mark for mark, lead in alone.items() if lead > 0))
-
-
-def _usual_forms(text: Array, typed: list[str], normal: list[str], words: list[str]) -> list[str]:
-    """Each word's most common spelling where nothing forces a capital on it."""
-    continues = np.array([word == "," or tokens.is_word(word) for word in normal])
-    continues[START_ID] = False
-    inside = np.bincount(text[1:][continues[text[:-1]]], minlength=len(typed))
-    seen: dict[str, Counter[str]] = defaultdict(Counter)
-    for token in np.flatnonzero(inside).tolist():
-        spelling = tokens.spelling(typed[token])
-        if spelling.lower() == normal[token]:
-            seen[normal[token]][spelling] += int(inside[token])
-    return [
-        max(seen[word], key=lambda form: (seen[word][form], form), default=word) for word in words
-    ]
+def _class_examples(seen: Counter[str], dropped: set[str]) -> dict[str, str]:
+    """The words that show how their class is used: emoji, and whatever was seen only once."""
+    return {
+        word: tokens.word_class(word)
+        for word, times in seen.items()
+        if word not in dropped and (tokens.is_emoji(word) or (times == 1 and word[0].isalnum()))
+    }

@@ -22,10 +22,30 @@ class Grams(NamedTuple):
     times: Array  # how often each was seen
 
 
-def count_grams(text: Array, words: int, order: int) -> Iterator[Grams]:
-    """Yield each order's n-grams. Each sequence in `text` has its start and end marks."""
+class Text(NamedTuple):
+    ids: Array  # each sequence has its start and end marks
+    uncounted: Array  # indexes of words at which no n-gram ends
+
+
+def with_stand_ins(ids: Array, stand_ins: Array, order: int) -> Text:
+    """Count some words a second time, as their stand-ins. That is -1 for any other word.
+
+    Each such use is copied with its context, and only the n-grams that end at the stand-in or
+    just after it are counted. So nothing else is counted twice, and escapes pruning.
+    """
+    places = np.flatnonzero((stand_ins >= 0)[ids])
+    copies = ids.take(places[:, None] + np.arange(1 - order, 2), mode="wrap")
+    copies[:, -2] = stand_ins[ids[places]]
+    indexes = len(ids) + np.arange(copies.size + 1)
+    contexts = indexes[:-1].reshape(copies.shape)[:, :-2]
+    return Text(np.concatenate([ids, copies.ravel(), ids[-1:]]), np.append(contexts, indexes[-1]))
+
+
+def count_grams(corpus: Text, words: int, order: int) -> Iterator[Grams]:
+    """Yield each order's n-grams."""
+    text = corpus.ids
     # The empty n-gram occurs after every position.
-    positions = np.arange(1, len(text) + 1, dtype=np.int32)
+    positions = np.delete(np.arange(1, len(text) + 1, dtype=np.int32), corpus.uncounted)
     positions, _, first = _extend_left(text, positions, np.zeros_like(positions), words, -1)
     root = np.zeros(words, np.int32)
     grams = Grams(np.arange(words + 1), root, root, np.diff(first).astype(np.int32))

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from phrasebar.compiled import Array, allocating_kernel
-from phrasebar.ngram.counting import Grams, count_grams
+from phrasebar.ngram.counting import Grams, Text, count_grams
 from phrasebar.ngram.trie import Level, Trie, assemble
 from phrasebar.ngram.vocabulary import START_ID
 
 _SMALL_CORPUS_DISCOUNTS = np.array([0, 0.5, 1, 1.5])
 
 
-def estimate(text: Array, words: int, prune: Sequence[int]) -> Trie:
+def estimate(text: Text, words: int, prune: Sequence[int]) -> Trie:
     """Estimate order `len(prune)`, dropping each k-gram seen at most `prune[k - 1]` times."""
     levels: list[Level] = []
     kept_as = np.zeros(1, np.int32)  # for each n-gram of the order below, its index if kept

@@ -8,7 +8,7 @@ import hashlib
 import json
 import mmap
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,11 +17,14 @@ import numpy as np
 from phrasebar.atomic import replacing
 from phrasebar.compiled import Array, kernel
 from phrasebar.errors import ModelError
-from phrasebar.ngram.tags import TAGS
+from phrasebar.ngram.roots import find_roots
+from phrasebar.ngram.tags import TAGS, tag_words
 from phrasebar.ngram.trie import Trie
 from phrasebar.ngram.vocabulary import RESERVED, Vocabulary
+from phrasebar.text.orthography import Orthography
+from phrasebar.text.tokens import fold
 
-FORMAT = 1
+FORMAT = 2
 MAX_ORDER = 8
 _MAGIC = b"phrasebar model "
 _ALIGNMENT = 64
@@ -35,6 +38,7 @@ _DTYPES = {
     "tags": "u1",
     "words": "u1",
     "forms": "u1",
+    "roots": "u1",
 }
 
 
@@ -43,6 +47,7 @@ class Model:
     trie: Trie
     vocabulary: Vocabulary
     version: str  # from the file's contents
+    format: int
 
     @property
     def counts(self) -> list[int]:
@@ -62,16 +67,18 @@ def save_model(
     trie: Trie,
     words: Sequence[str],
     forms: Sequence[str],
-    tags: Array,
-    blocklist: Sequence[str],
-    spaced: str,
+    blocklist: Collection[str],
+    orthography: Orthography,
 ) -> None:
-    def packed(strings: Sequence[str]) -> Array:
+    def packed(strings: Iterable[str]) -> Array:
         return np.frombuffer("\n".join(strings).encode(), np.uint8)
 
-    arrays = trie._asdict() | {"tags": tags, "words": packed(words), "forms": packed(forms)}
+    roots = map(" ".join, find_roots(list(map(fold, words)), frozenset(blocklist)))
+    texts = {"words": packed(words), "forms": packed(forms), "roots": packed(roots)}
+    arrays = trie._asdict() | texts | {"tags": tag_words(forms)}
+    lists = {"blocklist": blocklist, **orthography._asdict()}
     lengths = {name: len(arrays[name]) for name in _DTYPES}
-    header = json.dumps({"lengths": lengths, "blocklist": sorted(blocklist), "spaced": spaced})
+    header = json.dumps({"lengths": lengths} | {name: sorted(lists[name]) for name in lists})
     digest = hashlib.sha256()
     with replacing(path) as draft, draft.open("wb") as file:
         file.write(b"%b%d\n" % (_MAGIC, FORMAT))
@@ -93,7 +100,7 @@ def load_model(path: Path) -> Model:
         magic = file.readline(64)
         if not magic.startswith(_MAGIC):
             raise ModelError(f"{path} is not a model: make one with `model build` or `import`")
-        if magic != b"%b%d\n" % (_MAGIC, FORMAT):
+        if magic not in (b"%b%d\n" % (_MAGIC, version) for version in range(1, FORMAT + 1)):
             raise ModelError(f"{path} is in a model format that this release does not know")
         checksum = file.readline(65).strip()
         start = file.tell()
@@ -105,24 +112,28 @@ def load_model(path: Path) -> Model:
         raise ModelError(f"{path} is truncated or damaged: copy or build it again")
     data.seek(start)
     try:
-        return _read(data, checksum[:12].decode())
+        return _read(data, checksum[:12].decode(), int(magic.removeprefix(_MAGIC)))
     except (ValueError, KeyError, TypeError, OverflowError) as error:
         raise ModelError(f"{path} is not a well-formed model: {error}") from error
 
 
-def _read(data: mmap.mmap, version: str) -> Model:
+def _read(data: mmap.mmap, version: str, format_: int) -> Model:
+    """Format 1 has no roots, and of its orthography only `spaced`."""
     header = json.loads(data.readline())
+    lengths = {"roots": 0} | header["lengths"]
     arrays, offset, view = {}, data.tell(), memoryview(data).toreadonly()
     for name, dtype in _DTYPES.items():
         offset += -offset % _ALIGNMENT
-        arrays[name] = np.frombuffer(view, dtype, header["lengths"][name], offset)
+        arrays[name] = np.frombuffer(view, dtype, lengths[name], offset)
         offset += arrays[name].nbytes
-    words, forms = (arrays.pop(name).tobytes().decode().split("\n") for name in ("words", "forms"))
+    texts = (arrays.pop(name).tobytes().decode() for name in ("words", "forms", "roots"))
+    words, forms, roots = (text.split("\n") for text in texts)
+    roots = roots if lengths["roots"] else [""] * len(words)
     tags = arrays.pop("tags")
     trie = Trie(**arrays)
     if not (
         tuple(words[:3]) == RESERVED
-        and len(words) == len(forms) == len(tags)
+        and len(words) == len(forms) == len(roots) == len(tags)
         and all(words)
         and all(forms)
         and tags.max() < len(TAGS)
@@ -130,8 +141,11 @@ def _read(data: mmap.mmap, version: str) -> Model:
     ):
         raise ValueError("its arrays disagree")
     unigrams = trie.log10_prob[1 : 1 + len(words)]
-    vocabulary = Vocabulary(words, forms, tags, unigrams, header["blocklist"], header["spaced"])
-    return Model(trie, vocabulary, version)
+    orthography = Orthography(
+        **{n: frozenset(header[n]) for n in Orthography._fields if n in header}
+    )
+    vocabulary = Vocabulary(words, forms, tags, unigrams, header["blocklist"], roots, orthography)
+    return Model(trie, vocabulary, version, format_)
 
 
 @kernel

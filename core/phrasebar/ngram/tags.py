@@ -4,6 +4,7 @@ Tags come from the lexicon in TextBlob: Eric Brill's (MIT), with additions from 
 part-of-speech data (CC BY 3.0).
 """
 
+import functools
 from collections.abc import Sequence
 from importlib.metadata import distribution
 from pathlib import Path
@@ -11,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from phrasebar.compiled import Array
-from phrasebar.text.tokens import is_word
+from phrasebar.text.tokens import is_emoji, is_word
 
 _PENN_TAGS = {
     "X": "",
@@ -31,17 +32,23 @@ _PENN_TAGS = {
 TAGS = tuple(_PENN_TAGS)
 
 
-def tag_words(forms: Sequence[str]) -> Array:
-    """An index into TAGS for each word, given in its usual case."""
-    coarse = {penn: TAGS.index(tag) for tag, all_ in _PENN_TAGS.items() for penn in all_.split()}
+@functools.cache
+def english_lexicon() -> dict[str, str]:
+    """Each word's Penn Treebank tag."""
     path = distribution("textblob").locate_file("textblob/en/en-lexicon.txt")
     text = Path(str(path)).read_text("utf-8")
     entries = (line.split() for line in text.splitlines() if not line.startswith(";;;"))
-    lexicon = {entry[0]: entry[1] for entry in entries if len(entry) > 1}
+    return {entry[0]: entry[1] for entry in entries if len(entry) > 1}
+
+
+def tag_words(forms: Sequence[str]) -> Array:
+    """An index into TAGS for each word, given in its usual case."""
+    coarse = {penn: TAGS.index(tag) for tag, all_ in _PENN_TAGS.items() for penn in all_.split()}
+    lexicon = english_lexicon()
 
     def tag(form: str) -> int:
         if not is_word(form):
-            return TAGS.index("PUNCT")
+            return TAGS.index("X" if is_emoji(form) else "PUNCT")
         stem = form.partition("'")[0] if not form.endswith("n't") else "do"
         for spelling in (form, form.lower(), form.capitalize(), stem, stem.capitalize()):
             if lexicon.get(spelling) in coarse:

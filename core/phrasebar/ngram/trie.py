@@ -127,3 +127,23 @@ def score_sequence(trie: Trie, words: Array, log_probs: Array) -> None:
     state = ROOT
     for index in range(len(words)):
         log_probs[index], state = step(trie, state, words[index])
+
+
+@kernel
+def step_each(trie: Trie, states: Array, words: Array, log_probs: Array) -> None:
+    """`step` for each state and its word. The states are replaced by the next."""
+    for index in range(len(words)):
+        log_probs[index], states[index] = step(trie, states[index], words[index])
+
+
+@kernel
+def bound_next_words(trie: Trie, included: Array, bounds: Array) -> None:
+    """For each context, the log10 probability that no included word exceeds after it."""
+    for context in range(len(bounds)):
+        best = -np.inf
+        if context != ROOT:
+            best = trie.log10_backoff[context] + bounds[trie.suffix[context]]
+        for node in range(trie.children[context], trie.children[context + 1]):
+            if trie.log10_prob[node] > best and included[trie.word[node]]:
+                best = trie.log10_prob[node]
+        bounds[context] = best

@@ -2,15 +2,15 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from phrasebar.compiled import Array
 from phrasebar.text import tokens
-from phrasebar.text.blocklist import is_blocked
-from phrasebar.text.tokens import END, START, UNKNOWN
+from phrasebar.text.orthography import Orthography
+from phrasebar.text.tokens import EMOJI, END, START, UNKNOWN
 
 RESERVED = (UNKNOWN, START, END)
 UNKNOWN_ID, START_ID, END_ID = range(3)
@@ -19,7 +19,12 @@ UNKNOWN_ID, START_ID, END_ID = range(3)
 def sort_words(words: Iterable[str]) -> list[str]:
     """Reserved words, then punctuation, then the rest, so that a prefix is a range of ids."""
     rest = set(words).difference(RESERVED)
-    return [*RESERVED, *sorted(rest, key=lambda w: (tokens.is_word(w), tokens.fold(w), w))]
+    return [*RESERVED, *sorted(rest, key=lambda w: (_is_typed(w, rest), tokens.fold(w), w))]
+
+
+def _is_typed(word: str, words: Container[str]) -> bool:
+    """Whether a prefix can stand for it. Emoji are punctuation to a model without their class."""
+    return tokens.is_word(word) or (EMOJI in words and tokens.is_emoji(word))
 
 
 def script(letter: str) -> str:
@@ -41,14 +46,16 @@ class Vocabulary:
         tags: Array,
         log10_unigram: Array,
         blocklist: Sequence[str],
-        spaced: str,
+        roots: list[str],
+        orthography: Orthography,
     ) -> None:
         self.words = words
         self.forms = _sharing(words, forms)  # in their usual case
         self.tags = tags
         self.log10_unigram = log10_unigram
         self.blocklist = frozenset(blocklist)
-        self.spaced = spaced  # punctuation that usually has a space before it
+        self._roots = roots  # each joined by spaces
+        self.orthography = orthography
 
     def __len__(self) -> int:
         return len(self.words)
@@ -66,33 +73,41 @@ class Vocabulary:
         ids = {keys[word]: word for word in rarest_first}
         return ids | {word: word_id for word_id, word in enumerate(RESERVED)}
 
+    def stand_in(self, word: str) -> str:
+        """What the model reads in place of a word that it lacks."""
+        return kind if (kind := tokens.word_class(word)) in self.ids else UNKNOWN
+
     @cached_property
     def first_word(self) -> int:
         """The first id after the punctuation."""
         after_reserved = range(len(RESERVED), len(self))
-        return next((i for i in after_reserved if tokens.is_word(self.words[i])), len(self))
+        return next((i for i in after_reserved if _is_typed(self.words[i], self.ids)), len(self))
 
     @cached_property
     def offered(self) -> Array:
+        emoji = EMOJI in self.ids
         offered = np.zeros(len(self), bool)
-        offered[
-            [
-                word
-                for key, word in self.ids.items()
-                if tokens.is_offerable(key) and not is_blocked(key, self.blocklist)
-            ]
-        ] = True
+        for key, word in self.ids.items():
+            offered[word] = tokens.is_offerable(key) or (emoji and tokens.is_emoji(key))
+        offered[self.blocked_by(self.blocklist)] = False
         return offered
 
+    def blocked_by(self, blocked: Collection[str]) -> list[int]:
+        """The ids of these words and of their variants, in order."""
+        ids, variants = self.ids, self.variants
+        words = {ids[word] for word in blocked if word in ids}
+        return sorted(words.union(*(variants.get(word, ()) for word in blocked)))
+
     @cached_property
-    def compounds(self) -> dict[str, list[int]]:
-        """For a word, the compounds and possessives that contain it."""
-        compounds = defaultdict(list)
-        for key, word in self.ids.items():
-            if self.offered[word] and ("-" in key or key.endswith("'s")):
-                for part in tokens.parts(key):
-                    compounds[part].append(word)
-        return dict(compounds)
+    def variants(self) -> dict[str, list[int]]:
+        """For a word, its compounds and possessives, and the words whose root it is."""
+        variants = defaultdict(list)
+        for word, (key, roots) in enumerate(zip(self.keys, self._roots, strict=True)):
+            if not key.isalpha() and ("-" in key or key.endswith("'s")):
+                roots = " ".join([roots, *tokens.parts(key)])
+            for root in roots.split():
+                variants[root].append(word)
+        return dict(variants)
 
     @cached_property
     def scripts(self) -> frozenset[str]:

@@ -33,15 +33,24 @@ WORD_FEATURES: dict[str, Callable[[Vocabulary], ArrayLike]] = {
 }
 
 # A request can mark candidates for the first word. Each mark but the last is a feature.
-MARK_FEATURES = ("passed_over", "used", "used_rare", "typed_in_full", "personal", "correction")
-PASSED_OVER, USED, USED_RARE, TYPED_IN_FULL, PERSONAL, CORRECTION, EXCLUDED = (
-    1 << bit for bit in range(7)
+MARK_FEATURES = (
+    "passed_over",
+    "used",
+    "used_rare",
+    "typed_in_full",
+    "personal",
+    "correction",
+    "personal_few",
+    "leading_punctuation",
+    "name",
+    "swap",
 )
-MARK_BITS = 7
+MARK_BITS = len(MARK_FEATURES) + 1
+_MARKS = [1 << bit for bit in range(MARK_BITS)]
+PASSED_OVER, USED, USED_RARE, TYPED_IN_FULL, PERSONAL, CORRECTION, *_ = _MARKS
+*_, PERSONAL_FEW, LEADING_PUNCTUATION, NAME, SWAP, EXCLUDED = _MARKS
 # Row m holds the features of a word whose marks are m.
-MARK_MATRIX = (np.arange(1 << MARK_BITS)[:, None] >> np.arange(len(MARK_FEATURES)) & 1).astype(
-    float
-)
+MARK_MATRIX = np.sign(np.arange(1 << MARK_BITS)[:, None] & _MARKS[:-1]).astype(float)
 
 FEATURES = ("lm", *WORD_FEATURES, *MARK_FEATURES)
 # The base model's own opinion, allowing that a word passed over is hardly the one being typed.

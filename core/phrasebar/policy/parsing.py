@@ -1,15 +1,16 @@
 """From the text at a cursor, and what else a request says, to a query."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence, Set
 from typing import NamedTuple
 
+from phrasebar.ngram.matching import completes
 from phrasebar.ngram.vocabulary import script
 from phrasebar.policy.lexicon import Lexicon
 from phrasebar.policy.query import Query
 from phrasebar.policy.shape import MAX_PERSONAL_CANDIDATES
 from phrasebar.policy.word_lists import NO_LISTS, WordLists
 from phrasebar.text import tokens
-from phrasebar.text.blocklist import is_blocked
+from phrasebar.text.blocklist import is_blocked, resembles_blocked
 from phrasebar.text.cursor import Cursor
 from phrasebar.text.tokens import UNKNOWN, fold
 
@@ -18,7 +19,9 @@ _MOST_USED = 16
 
 class ParsedRequest(NamedTuple):
     query: Query
-    personal_words: list[str]  # those that the query counts, as the writer spells them
+    cursor: Cursor  # in a compound that the model lacks, it is on the last part
+    personal_words: Sequence[str] = ()  # those that the query counts, as the writer spells them
+    unknown_words: Collection[str] = ()  # earlier in the text, and beginning with the prefix
 
 
 def parse_request(
@@ -28,7 +31,7 @@ def parse_request(
     lists: WordLists = NO_LISTS,
     kept: str = "",
 ) -> ParsedRequest | None:
-    """Return None after a word in a script that the model lacks."""
+    """Return None where there is nothing to offer, as after a word in a foreign script."""
     vocabulary, prefix, last = lexicon.vocabulary, fold(cursor.typed), cursor.context[-1]
     ids, private = vocabulary.ids, lists.personal
     if not (
@@ -36,7 +39,7 @@ def parse_request(
     ):
         return None
     context = [
-        word if word in ids and word not in private else UNKNOWN
+        word if word in ids and word not in private else vocabulary.stand_in(word)
         for word in cursor.context[-lexicon.context_words :]
     ]
     kept = key if (key := fold(kept)) in ids else ""
@@ -46,13 +49,23 @@ def parse_request(
         query = Query(
             context, "", False, cursor.punctuates, kept, lists.known_blocked, known_passed
         )
-        return ParsedRequest(query, [])
+        return ParsedRequest(query, cursor)
 
     personal = lists.personal_completions(prefix) if private else {}
+    used = [] if cursor.is_literal else _used_words(cursor.earlier, prefix)
+    unknown = [word for word in used if word not in ids]
+    if unknown:
+        personal = _spellings(unknown, cursor, lists.blocked | vocabulary.blocklist) | personal
     offered = [form for key, form in personal.items() if key not in passed]
     del offered[MAX_PERSONAL_CANDIDATES:]
+    if cursor.is_literal:  # no word of the model has this prefix
+        query = Query(context, UNKNOWN, punctuates=False, personal=len(offered))
+        return ParsedRequest(query, cursor, offered) if offered else None
+    if "-" in prefix and not personal and (part := _last_part(lexicon, cursor)):
+        return parse_request(lexicon, part, passed_over, lists, kept)
+
     corrects = bool(lexicon.matcher.match(prefix).corrections) and not (
-        is_blocked(prefix, lists.blocked) or is_blocked(prefix, vocabulary.blocklist)
+        personal or is_blocked(prefix, lists.blocked) or is_blocked(prefix, vocabulary.blocklist)
     )
     query = Query(
         context,
@@ -62,16 +75,43 @@ def parse_request(
         kept,
         # A personal word that the model knows too must not be drawn twice.
         (*lists.known_blocked, *[key for key in personal if key in ids]),
-        [word for word in known_passed if lexicon.matcher.fits[word, prefix]],
-        [w for w in _used_words(cursor.earlier, prefix) if w in ids and w not in private],
+        # A writer who slips was not watching the bar, so a correction is never passed over.
+        [word for word in known_passed if completes(word, prefix)],
+        [w for w in used if w in ids and w not in private],
         len(offered),
+        cursor.typed[0].isupper()
+        and not (cursor.shouting or vocabulary.orthography.starts_sentence(cursor.context)),
     )
-    return ParsedRequest(query, offered)
+    return ParsedRequest(query, cursor, offered, unknown)
+
+
+def _last_part(lexicon: Lexicon, cursor: Cursor) -> Cursor | None:
+    """If only the last part of a compound can be completed, the cursor as if that stood alone."""
+    head, _, tail = cursor.typed.rpartition("-")
+    match = lexicon.matcher.match
+    if match(fold(cursor.typed)).completions or not (head and match(fold(tail)).completions):
+        return None
+    context = (*cursor.context, *fold(head).split("-"))
+    return cursor._replace(context=context, typed=tail, punctuates=False)
+
+
+def _spellings(unknown: list[str], cursor: Cursor, blocked: Set[str]) -> dict[str, str]:
+    """The words that are worth offering again, as the writer last spelt them."""
+    wanted = {word for word in unknown if len(word) > len(cursor.typed)}
+    chunks = (chunk for chunk in cursor.earlier.split() if fold(cursor.typed) in fold(chunk))
+    found = {fold(token): token for chunk in chunks for token in tokens.split_chunk(chunk)}
+    return {
+        key: tokens.spelling(token)
+        for key, token in found.items()
+        if key in wanted and tokens.is_offerable(key) and not resembles_blocked(key, blocked)
+    }
 
 
 def _used_words(earlier: str, prefix: str) -> list[str]:
     """The latest words of the text that begin with the prefix, in alphabetical order."""
-    text, used = " " + earlier.lower().replace("\n", " "), set[str]()
+    text, used = " " + earlier.lower(), set[str]()
+    for opening in '\n"(“':
+        text = text.replace(opening, " ")
     at = len(text)
     for _ in range(2 * _MOST_USED):
         if len(used) == _MOST_USED or (at := text.rfind(" " + prefix, 0, at)) < 0:

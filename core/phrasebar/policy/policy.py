@@ -24,34 +24,34 @@ RewardName = Literal["words", "keystrokes", "letters"]
 
 
 class Timing(BaseModel):
-    """When to suggest, and how much. See timing.py."""
+    """How much of each phrase to draw and show. See kernels/stopping.py and timing.py."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    attention_cost: Annotated[Finite, Field(ge=0, le=10)]  # keystrokes per word shown
-    exploration: Annotated[Finite, Field(ge=0, le=1)]
-    # For each feature, what it adds to the predicted cost of each of LENGTHS.
-    costs: Mapping[str, list[Annotated[Finite, Field(ge=-1e6, le=1e6)]]]
+    stop_below: Annotated[Finite, Field(gt=0, le=1)] | None = None
+    attention_cost: Annotated[Finite, Field(ge=0, le=10)] = 0.0  # keystrokes per word shown
+    exploration: Annotated[Finite, Field(ge=0, le=1)] = 0.0
+    # If lengths were learned: for each feature, what it adds to the cost of each of LENGTHS.
+    costs: Mapping[str, list[Annotated[Finite, Field(ge=-1e6, le=1e6)]]] | None = None
 
     @field_validator("costs")
     @classmethod
-    def _check(cls, costs: Mapping[str, list[float]]) -> Mapping[str, list[float]]:
-        for name, row in costs.items():
+    def _check(cls, costs: Mapping[str, list[float]] | None) -> Mapping[str, list[float]] | None:
+        for name, row in (costs or {}).items():
             if name not in TIMING_FEATURES:
                 raise ValueError(f"unknown timing feature {name[:40]!r}")
             if len(row) != len(LENGTHS):
                 raise ValueError(f"{name} needs {len(LENGTHS)} costs, one per length")
         return costs
 
-    @classmethod
-    def from_matrix(cls, matrix: Array, attention_cost: float, exploration: float) -> Self:
+    def with_matrix(self, matrix: Array) -> Self:
         costs = dict(zip(TIMING_FEATURES, matrix.T.round(5).tolist(), strict=True))
-        return cls(attention_cost=attention_cost, exploration=exploration, costs=costs)
+        return self.model_validate(self.model_dump() | {"costs": costs})
 
     @property
     def matrix(self) -> Array:
         """A row for each length, and a column for each feature."""
-        rows = [self.costs.get(name, [0.0] * len(LENGTHS)) for name in TIMING_FEATURES]
+        rows = [(self.costs or {}).get(name, [0.0] * len(LENGTHS)) for name in TIMING_FEATURES]
         return np.array(rows).T.copy()
 
 
@@ -60,7 +60,7 @@ class Policy(BaseModel):
 
     format: Literal[1] = 1
     weights: Mapping[str, Finite]
-    timing: Timing | None = None  # without it, every phrase is shown whole
+    timing: Timing | None = None  # without it, every phrase is as long as the request allows
     # What it is trained and judged on. That changes no draw, so it is no part of the version.
     reward: RewardName = "words"
 
@@ -102,6 +102,14 @@ class Policy(BaseModel):
     def vector(self) -> Array:
         """The weights in the order of FEATURES."""
         return np.array([self.weights.get(name, 0.0) for name in FEATURES])
+
+    @property
+    def stop_below(self) -> float | None:
+        return self.timing.stop_below if self.timing else None
+
+    @property
+    def learned_timing(self) -> Timing | None:
+        return self.timing if self.timing and self.timing.costs is not None else None
 
     def with_vector(self, vector: Array) -> Self:
         weights = dict(zip(FEATURES, vector.clip(LOWEST, HIGHEST).round(4).tolist(), strict=True))

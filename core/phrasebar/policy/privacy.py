@@ -2,26 +2,29 @@
 
 from phrasebar.ngram.matching import unaccented
 from phrasebar.policy.lexicon import Lexicon
-from phrasebar.policy.query import Query
+from phrasebar.policy.parsing import ParsedRequest
 from phrasebar.policy.word_lists import WordLists
 from phrasebar.text import tokens
 
 _MOST_LETTERS_STORED = 3
 
 
-def is_storable(lexicon: Lexicon, query: Query, lists: WordLists) -> bool:
+def is_storable(lexicon: Lexicon, request: ParsedRequest, lists: WordLists) -> bool:
     """Of a personal word, the first few letters may be stored, up to half of it.
 
-    Not so if the model knows it, since it could then be drawn for any of its prefixes.
+    Not so if the model knows it, since it could then be drawn for any of its prefixes. An unknown
+    word that was typed earlier counts as personal.
     """
+    query = request.query
     if query.prefix and not lexicon.matcher.match(query.prefix).completions:
         return False
     words = (*query.context, query.kept, *query.passed_over, *query.used, query.prefix)
     if any(not lists.parts.isdisjoint((word, *tokens.parts(word))) for word in words):
         return False
     typed = unaccented(query.prefix)
+    own = [(unaccented(word), word) for word in request.unknown_words]
     return not any(
         part in lexicon.vocabulary.ids or len(typed) > min(len(plain) / 2, _MOST_LETTERS_STORED)
-        for plain, part in lists.plain_parts.get(typed[:1], ())
+        for plain, part in (*own, *lists.plain_parts.get(typed[:1], ()))
         if plain.startswith(typed)
     )

@@ -18,6 +18,7 @@ class Query(NamedTuple):
     passed_over: Sequence[str] = ()
     used: Sequence[str] = ()  # earlier words of the text that complete the prefix
     personal: int = 0  # how many personal words complete it
+    capitalised: bool = False  # it has a capital that nothing but a name explains
 
     def to_fields(self) -> dict[str, Any]:
         """As tickets and archives hold it: each list of words joined by spaces."""

@@ -1,14 +1,16 @@
 """A policy made ready to draw bars. Servers and simulations both use this."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from phrasebar.ngram.vocabulary import UNKNOWN_ID
 from phrasebar.policy.kernels.decoder import Decoder
 from phrasebar.policy.kernels.drawing import Slate, build_tables, draw_bar
+from phrasebar.policy.kernels.stopping import stop_rule
 from phrasebar.policy.lexicon import Lexicon
 from phrasebar.policy.policy import Policy
 from phrasebar.policy.query import Query
@@ -23,11 +25,23 @@ class Bar(NamedTuple):
     log_propensities: list[list[float]]
     shown: list[int]  # words shown of each phrase
     context_used: int  # how many words of the context mattered
-    timing: dict[str, Any]  # the ticket's fields on how `shown` was chosen, if it was
+    timing: dict[str, Any]  # the ticket's fields on how the lengths came about
 
     @property
     def visible(self) -> list[list[int]]:
         return [phrase[:shown] for phrase, shown in zip(self.phrases, self.shown, strict=True)]
+
+    def spell(
+        self, spellings: Sequence[str], personal_words: Sequence[str], random: np.random.Generator
+    ) -> list[list[str]]:
+        """The phrases in words. Personal words weigh the same, so each is a uniform choice."""
+        phrases = [[spellings[word] for word in phrase] for phrase in self.phrases]
+        if personal_words:
+            random.shuffle(personal := list(personal_words))
+            for ids, phrase in zip(self.phrases, phrases, strict=True):
+                if ids[0] == UNKNOWN_ID:
+                    phrase[0] = personal.pop()
+        return phrases
 
     def to_fields(self, lexicon: Lexicon, query: Query) -> dict[str, Any]:
         """The bar and its query, as tickets and archives hold them."""
@@ -50,8 +64,9 @@ class Sampler:
         self.lexicon, self.policy, self.version = lexicon, policy, policy.version
         self._decoder, self._tables = Decoder(lexicon), build_tables(lexicon, policy.vector, rest)
         words = np.zeros((MAX_SLOTS, MAX_WORDS), np.int64)
-        self._slate = Slate(words, np.zeros(words.shape), np.zeros(MAX_SLOTS, np.int64))
-        timing = policy.timing
+        self._slate = Slate(words, np.zeros(words.shape), *np.zeros((2, MAX_SLOTS), np.int64))
+        self._stop_below, timing = policy.stop_below or 0.0, policy.learned_timing
+        self._stop_rule = stop_rule(lexicon.model, policy.stop_below)
         self._timing = timing and (self.timing_features, timing.matrix, timing.exploration)
 
     @cached_property
@@ -66,25 +81,27 @@ class Sampler:
         random: np.random.Generator,
         after_accepting: bool = False,
     ) -> Bar:
-        """Draw up to `count` phrases of `max_words` words, with different first words."""
+        """Draw up to `count` phrases of up to `max_words` words, with different first words."""
         if count > MAX_SLOTS or max_words > MAX_WORDS:
             raise ValueError(f"a bar is at most {MAX_SLOTS} phrases of {MAX_WORDS} words")
         slate, decoder, uniforms = self._slate, self._decoder, random.random((count, max_words))
         constraints = decoder.constraints(query)
-        count, used = draw_bar(decoder.workspace, self._tables, constraints, uniforms, slate)
+        count, used = draw_bar(
+            decoder.workspace, self._tables, self._stop_rule, constraints, uniforms, slate
+        )
         phrases = slate.words[:count, :max_words].tolist()
         log_propensities = slate.log_propensities[:count, :max_words].tolist()
         lengths = slate.lengths[:count].tolist()
         for slot, length in enumerate(lengths):
-            if length < max_words:  # a tiny vocabulary can run out of words that make no loop
-                del phrases[slot][length:], log_propensities[slot][length:]
+            del phrases[slot][length:], log_propensities[slot][length:]
+        timing: dict[str, Any] = {"max_words": max_words, "stop_below": self._stop_below}
         if not self._timing:
-            return Bar(phrases, log_propensities, lengths, used, {})
+            return Bar(phrases, log_propensities, slate.shown[:count].tolist(), used, timing)
 
         features, costs, exploration = self._timing
         best = best_lengths(features.of(query, phrases, after_accepting), costs, lengths)
         choice = choose(best, lengths, exploration, random)
-        timing = {
+        timing |= {
             "timing_probability": choice.probability,
             "timing_exploration": exploration,
             "explored_phrase": choice.explored_phrase,

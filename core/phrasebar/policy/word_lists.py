@@ -17,7 +17,7 @@ class WordLists(NamedTuple):
     """Built-in types alone, so that a cache can measure it."""
 
     blocked: frozenset[str]
-    known_blocked: tuple[str, ...]  # those that the model knows, if only within compounds
+    known_blocked: tuple[str, ...]  # those that the model knows, if only by their variants
     personal: frozenset[str]
     parts: frozenset[str]  # each word in a personal one: `smith` of `Jonathan Smith`
     # By first letter, each beginning with its unaccented form.
@@ -29,7 +29,7 @@ class WordLists(NamedTuple):
         cls, vocabulary: Vocabulary, blocked_words: Iterable[str], personal_words: Iterable[str]
     ) -> "WordLists":
         blocked = frozenset(tokens.fold(word.strip()) for word in blocked_words) - {""}
-        known = sorted(w for w in blocked if w in vocabulary.ids or w in vocabulary.compounds)
+        known = sorted(w for w in blocked if w in vocabulary.ids or w in vocabulary.variants)
         spellings = map(tokens.spelling, filter(None, map(str.strip, personal_words)))
         forms = {tokens.fold(form): form for form in spellings}
         parts = frozenset(part for key in forms for part in _parts(key))

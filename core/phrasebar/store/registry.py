@@ -8,7 +8,8 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from phrasebar.errors import PolicyError
-from phrasebar.policy.policy import REFERENCE, Policy
+from phrasebar.policy.policy import Policy
+from phrasebar.policy.presets import DEFAULT
 
 # A canary reaches into at least this share of the cohorts, or it could never be judged.
 LEAST_COHORT_SHARE = 1 / 8
@@ -52,10 +53,12 @@ class Canary(_Frozen):
 
 class Registry(_Frozen):
     format: Literal[1] = 1
-    live: str = REFERENCE.version
+    live: str = DEFAULT.version
     canary: Canary | None = None
     paused: bool = False  # the trainer may not publish
-    records: tuple[Record, ...] = (Record(version=REFERENCE.version, policy=REFERENCE.to_dict()),)
+    records: tuple[Record, ...] = (
+        Record(version=DEFAULT.version, policy=DEFAULT.to_dict(), reward=DEFAULT.reward),
+    )
     history: tuple[str, ...] = ()  # the versions that rollbacks return to, last first out
     # Times, which rise with each change whatever the clocks do. Tickets carry `rollout_ms`.
     live_ms: int = 0  # when the live policy was chosen; 0 if nobody has chosen one

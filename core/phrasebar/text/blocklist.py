@@ -1,5 +1,7 @@
 """Words that are never offered."""
 
+import functools
+import re
 from collections.abc import Iterable, Set
 from pathlib import Path
 
@@ -7,6 +9,7 @@ from phrasebar.text.files import read_lines
 from phrasebar.text.tokens import fold, parts
 
 DEFAULT_BLOCKLIST = Path(__file__).with_name("blocklist.txt")
+_RUN = re.compile(r"(.)\1+")
 
 
 def read_blocklist(path: Path | None = None) -> list[str]:
@@ -21,3 +24,16 @@ def read_blocklist(path: Path | None = None) -> list[str]:
 def is_blocked(word: str, blocked: Set[str]) -> bool:
     """Whole words only: `Scunthorpe` passes, and `darn's` goes with `darn`."""
     return word in blocked or not (word.isalpha() or blocked.isdisjoint(parts(word)))
+
+
+def resembles_blocked(word: str, blocked: Set[str]) -> bool:
+    """A stricter test, for words that no model has vetted: is a blocked word anywhere in it?"""
+    squeezed = _squeezed(word)
+    return is_blocked(word, blocked) or any(
+        part in squeezed if len(part) > 3 else part == squeezed for part in map(_squeezed, blocked)
+    )
+
+
+@functools.lru_cache(maxsize=4096)
+def _squeezed(word: str) -> str:
+    return _RUN.sub(r"\1", word)

@@ -6,7 +6,7 @@ import regex
 
 from phrasebar.cache import Cache
 from phrasebar.text import tokens
-from phrasebar.text.tokens import APOSTROPHES, SENTENCE_ENDS, START
+from phrasebar.text.tokens import APOSTROPHES, START
 
 WINDOW = 1000
 _CONTEXT_CHUNKS = 8
@@ -14,6 +14,7 @@ _CONTEXT_CHUNKS = 8
 _OPENING = regex.compile(r"[\p{Ps}\p{Pi}¿¡\"'*]+")
 _TAKES_SPACE = regex.compile(r"[\p{Pe}\p{Pf}\p{Term}…\"'»\p{So}\p{Extended_Pictographic}]")
 _PRECEDES_WORD = regex.compile(r"[\p{Ps}\p{Pi}\p{Pd}¿¡\"'*,!?…\p{So}\p{Extended_Pictographic}]")
+_EMOTICON_START = regex.compile(r"[:;=]'?-?")
 _WORD_REST = regex.compile(rf"(?:[{APOSTROPHES}-]?[\p{{L}}\p{{M}}\p{{N}}\u200c\u200d])*")
 _MAY_FOLLOW = regex.compile(r"[\p{Pe}\p{Pf}\p{Pd}\p{Term}…\"'*]*(?:\s|$)|\p{So}")
 
@@ -24,7 +25,7 @@ class Cursor(NamedTuple):
     rest: str  # the part of that word after the cursor
     gap: str  # the spaces just before the cursor, which punctuation replaces
     lead: str  # the space that a word needs before it
-    starts_sentence: bool
+    is_literal: bool  # it is in an address or a number, which only a personal word can complete
     shouting: bool  # the last words are all capitals
     punctuates: bool  # punctuation may come next
     apostrophe: str  # the writer's own
@@ -43,7 +44,7 @@ def read_cursor(before: str, after: str = "", word_finished: bool = False) -> Cu
     ending = _endings[touching[-tokens.LONGEST_CHUNK - 1 :], word_finished]
     if ending is None:
         return None
-    finished, typed, lead = ending
+    finished, typed, lead, is_literal = ending
     rest = _word_rest(after[: tokens.LONGEST_CHUNK], typed) if after else ""
     if rest is None:
         return None
@@ -61,7 +62,7 @@ def read_cursor(before: str, after: str = "", word_finished: bool = False) -> Cu
         rest,
         gap,
         lead,
-        _starts_sentence(context),
+        is_literal,
         len(chunks) > 1 and chunks[-1].isupper() and chunks[-2].isupper() and len(chunks[-1]) > 1,
         follows_word and bool(gap or lead) and after.lstrip()[:1] not in tokens.OFFERED_PUNCTUATION,
         "’" if window.rfind("’") > window.rfind("'") else "'",
@@ -69,12 +70,23 @@ def read_cursor(before: str, after: str = "", word_finished: bool = False) -> Cu
     )
 
 
-def _read_ending(chunk: str, word_finished: bool) -> tuple[tuple[str, ...], str, str] | None:
-    """Split the chunk that touches the cursor into finished words, a typed prefix and a lead."""
-    if not chunk:
-        return (), "", ""
-    if tokens.is_opaque(chunk):
+class _Ending(NamedTuple):
+    finished: tuple[str, ...]
+    typed: str
+    lead: str
+    is_literal: bool = False
+
+
+def _read_ending(chunk: str, word_finished: bool) -> _Ending | None:
+    """Split the chunk that touches the cursor."""
+    if not chunk or (_EMOTICON_START.fullmatch(chunk) and not word_finished):
+        return _Ending((), chunk, "")
+    if len(chunk) > tokens.LONGEST_CHUNK:
         return None
+    opening = _OPENING.match(chunk)
+    literal = _Ending((), chunk[opening.end() if opening else 0 :], "", is_literal=True)
+    if tokens.is_opaque(chunk):
+        return _Ending((tokens.ADDRESS,), "", " ") if word_finished else literal
     pieces = tokens.split_chunk(chunk)
     joiner = pieces[-1] in (*APOSTROPHES, "-") and len(pieces) > 1 and pieces[-2][-1].isalpha()
     if joiner and (chunk[0] not in APOSTROPHES or chunk[-1] == "-"):
@@ -84,17 +96,18 @@ def _read_ending(chunk: str, word_finished: bool) -> tuple[tuple[str, ...], str,
     previous = pieces[-2] if len(pieces) > 1 else ""
 
     if tokens.is_elided(last) or _OPENING.fullmatch(chunk):
-        return words, "", " " * (last == "«")
+        return _Ending(words, "", " " * (last == "«"))
     if not tokens.is_word(last):
         in_number = previous[-1:].isdigit() and last in ".,:"
-        return (words, "", " ") if _TAKES_SPACE.match(last) and not in_number else None
+        takes_space = _TAKES_SPACE.match(last) or tokens.is_emoji(last)
+        return _Ending(words, "", " ") if takes_space and not in_number else literal
     if word_finished or last.endswith("."):
-        return words, "", " "
+        return _Ending(words, "", " ")
     if any(map(str.isdigit, last)):
-        return None
+        return literal
     if previous and not (tokens.is_elided(previous) or _PRECEDES_WORD.match(words[-2])):
-        return None
-    return words[:-1], last, ""
+        return literal
+    return _Ending(words[:-1], last, "")
 
 
 _endings = Cache(lambda key: _read_ending(*key))
@@ -106,12 +119,3 @@ def _word_rest(after: str, typed: str) -> str | None:
     if (rest and not typed) or any(map(str.isdigit, rest)):
         return None
     return rest if _MAY_FOLLOW.match(after, len(rest)) else None
-
-
-def _starts_sentence(context: tuple[str, ...]) -> bool:
-    for word in reversed(context):
-        if word == START or word in SENTENCE_ENDS:
-            return True
-        if word in tokens.OFFERED_PUNCTUATION or word == "…" or tokens.is_word(word):
-            return False
-    return False

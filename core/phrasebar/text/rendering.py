@@ -1,32 +1,36 @@
 """Turning drawn words into the text that a keyboard shows and inserts."""
 
 from phrasebar.text.cursor import Cursor
-from phrasebar.text.tokens import OFFERED_PUNCTUATION, SENTENCE_ENDS, is_elided
+from phrasebar.text.orthography import Orthography
+from phrasebar.text.tokens import OFFERED_PUNCTUATION, is_elided, is_literal
 
 
-def render(forms: list[str], cursor: Cursor, spaced: str) -> tuple[list[str], list[str], str]:
+def render(
+    forms: list[str], cursor: Cursor, orthography: Orthography
+) -> tuple[list[str], list[str], str]:
     """Return a phrase's displayed words, its insertions, and the text to delete before them.
 
-    `forms` are the words in their usual case; `spaced` is the punctuation that this language
-    puts a space before.
+    `forms` are the words in their usual case.
     """
-    typed = cursor.typed
+    typed, lead, context = cursor.typed, cursor.lead, cursor.context
     if cursor.apostrophe != "'":
         forms = [form.replace("'", cursor.apostrophe) for form in forms]
     capitals = typed.isupper() and typed[1:].isupper() and not forms[0].startswith(typed)
     if capitals or (cursor.shouting and typed == typed.upper()):
-        forms = [form.upper() for form in forms]
+        forms = [form if is_literal(form) else form.upper() for form in forms]
 
     words, insertions = [], []
-    lead, capital = cursor.lead, cursor.starts_sentence or typed[:1].isupper()
     for form in forms:
         if form in OFFERED_PUNCTUATION:
-            insertions.append(" " + form if form in spaced else form)
-            lead, capital = " ", form in SENTENCE_ENDS
-        else:
-            if capital and form.islower():
-                form = form[0].title() + form[1:]
-            insertions.append(lead + form)
-            lead, capital = "" if form[-1] in "'’" and is_elided(form) else " ", False
+            lead = " " if form in orthography.spaced else ""
+        elif (
+            form.islower()
+            and (typed[:1].isupper() or orthography.starts_sentence(context))
+            and not is_literal(form)
+        ):
+            form = form[0].title() + form[1:]
         words.append(form)
-    return words, insertions, cursor.gap if forms[0] in OFFERED_PUNCTUATION else typed
+        insertions.append(lead + form)
+        lead = "" if form[-1] in "'’" and is_elided(form) else " "
+        typed, context = "", (*context[-2:], form.lower())
+    return words, insertions, cursor.gap if forms[0] in OFFERED_PUNCTUATION else cursor.typed

@@ -11,9 +11,11 @@ import regex
 from phrasebar.cache import Cache
 
 UNKNOWN, START, END = "<unk>", "<s>", "</s>"
-SENTENCE_ENDS = frozenset(".!?।؟۔។。")
+# Classes, which stand for tokens that a model lacks. Any other such token is UNKNOWN.
+NUMBER, ADDRESS, EMOJI = "<number>", "<address>", "<emoji>"
+FULL_STOPS = frozenset(".!?।؟۔។。")
 # Quotes, brackets and dashes are read but never offered: their spacing depends on a partner.
-OFFERED_PUNCTUATION = SENTENCE_ENDS | frozenset(",;:،")
+OFFERED_PUNCTUATION = FULL_STOPS | frozenset(",;:،")
 APOSTROPHES = "'’‘ʼ´`"
 LONGEST_CHUNK = 64
 
@@ -21,12 +23,14 @@ _APOSTROPHE = f"[{APOSTROPHES}]"
 _LETTERS = r"[\p{L}\p{N}][\p{L}\p{M}\p{N}\u200c\u200d]*"
 _ELIDED = rf"(?i:[cdjlmnst]|\p{{L}}*qu|[dn]ell|dall|sull){_APOSTROPHE}"
 _ABBREVIATION = r"(?:(?i:mrs?|ms|dr|prof|st|mt|vs|mme|mlle)|M|\p{L}(?:\.\p{L})+)\.(?![\p{L}.])"
+_EMOTICON = r"(?:[:;=]'?-?(?:\)+|\(+|[DdPpOo/|*\[\]])|<3+|\^_?\^|-_-)(?![\p{L}\p{N}])"
 
 _TOKEN = regex.compile(
     rf"""{_ABBREVIATION}
     | {_ELIDED}(?=(?i:[aeiouyhœæà-æè-ïò-öù-ü])|$)
     | \d+(?:[-.,:/]\d+)+
     | {_LETTERS}(?:(?:{_APOSTROPHE}|-){_LETTERS})*
+    | {_EMOTICON}
     | [.!?]+
     | \X""",
     regex.VERBOSE,
@@ -34,6 +38,7 @@ _TOKEN = regex.compile(
 _ADDRESS = regex.compile(
     r"(?i)://|\w@|@\w|\bwww\.|\b(?:https?|ftp|mailto):|\w\.(?:com|org|net|edu|gov|io)\b"
 )
+_EMOJI = regex.compile(rf"{_EMOTICON}$|(?![©®™])[\p{{Extended_Pictographic}}\p{{RI}}]")
 _WORD = regex.compile(r"[\p{L}\p{N}]")
 _SPELLING = regex.compile(r"\p{L}[\p{L}\p{M}\u200c\u200d'.-]*")
 _ELISION = regex.compile(_ELIDED)
@@ -51,7 +56,7 @@ def split_chunk(chunk: str) -> list[str]:
     if chunk.isalpha() and len(chunk) <= LONGEST_CHUNK:
         return [chunk]
     if is_opaque(chunk):
-        return [UNKNOWN, chunk[-1]] if chunk[-1] in OFFERED_PUNCTUATION else [UNKNOWN]
+        return [ADDRESS, chunk[-1]] if chunk[-1] in OFFERED_PUNCTUATION else [ADDRESS]
     return _TOKEN.findall(chunk)
 
 
@@ -71,7 +76,14 @@ def normalise(token: str) -> str:
         return "…"
     if token[0] in ".!?":
         return token[0]
-    return UNKNOWN if not token.isalpha() and _NUMBER.search(token) else fold(token)
+    return NUMBER if not token.isalpha() and _NUMBER.search(token) else fold(token)
+
+
+def word_class(word: str) -> str:
+    """The class of a token. A class is its own."""
+    if word in (NUMBER, ADDRESS, EMOJI):
+        return word
+    return NUMBER if word[0].isdigit() else EMOJI if is_emoji(word) else UNKNOWN
 
 
 def _chunk_words(chunk: str) -> tuple[str, ...]:
@@ -88,7 +100,17 @@ def tokenize(text: str) -> list[str]:
 
 def is_word(token: str) -> bool:
     """Whether a token has a letter or digit, unlike punctuation and emoji."""
-    return token.isalpha() or _WORD.search(token) is not None
+    return token.isalpha() or (_WORD.search(token) is not None and not is_emoji(token))
+
+
+def is_emoji(token: str) -> bool:
+    """Emoticons count too."""
+    return _EMOJI.match(token) is not None
+
+
+def is_literal(word: str) -> bool:
+    """Whether its case is not ours to change, as with a user name or an address."""
+    return not word.isalpha() and (any(map(str.isdigit, word)) or is_opaque(word) or is_emoji(word))
 
 
 def is_offerable(word: str) -> bool:

@@ -43,10 +43,13 @@ class Ticket(_message.Message):
     PASSED_OVER_FIELD_NUMBER: _builtins.int
     USED_FIELD_NUMBER: _builtins.int
     PERSONAL_FIELD_NUMBER: _builtins.int
+    CAPITALISED_FIELD_NUMBER: _builtins.int
     PHRASES_FIELD_NUMBER: _builtins.int
     LOG_PROPENSITIES_FIELD_NUMBER: _builtins.int
     SHOWN_FIELD_NUMBER: _builtins.int
     KEPT_SLOT_FIELD_NUMBER: _builtins.int
+    MAX_WORDS_FIELD_NUMBER: _builtins.int
+    STOP_BELOW_FIELD_NUMBER: _builtins.int
     TIMING_PROBABILITY_FIELD_NUMBER: _builtins.int
     TIMING_EXPLORATION_FIELD_NUMBER: _builtins.int
     EXPLORED_PHRASE_FIELD_NUMBER: _builtins.int
@@ -65,7 +68,7 @@ class Ticket(_message.Message):
     policy_version: _builtins.str
     model_version: _builtins.str
     context: _builtins.str
-    """What restricted the draw: the fields of phrasebar.policy.Query."""
+    """What restricted the draw: the fields of phrasebar.policy.query.Query."""
     prefix: _builtins.str
     corrects: _builtins.bool
     punctuates: _builtins.bool
@@ -74,10 +77,14 @@ class Ticket(_message.Message):
     passed_over: _builtins.str
     used: _builtins.str
     personal: _builtins.int
+    capitalised: _builtins.bool
     kept_slot: _builtins.int
     """The slot that a kept phrase held, which the drawn phrases skip."""
+    max_words: _builtins.int
+    """The longest phrase that was asked for, and the threshold at which phrases stopped, or 0."""
+    stop_below: _builtins.float
     timing_probability: _builtins.float
-    """Under a timing policy: the probability of `shown`, given what was drawn."""
+    """Where lengths were learned: the probability of `shown`, given what was drawn."""
     timing_exploration: _builtins.float
     """The timing policy's chance of trying a length at random, and the phrase where it did."""
     explored_phrase: _builtins.int
@@ -112,10 +119,13 @@ class Ticket(_message.Message):
         passed_over: _builtins.str = ...,
         used: _builtins.str = ...,
         personal: _builtins.int = ...,
+        capitalised: _builtins.bool = ...,
         phrases: _abc.Iterable[_builtins.str] | None = ...,
         log_propensities: _abc.Iterable[_builtins.float] | None = ...,
         shown: _abc.Iterable[_builtins.int] | None = ...,
         kept_slot: _builtins.int | None = ...,
+        max_words: _builtins.int = ...,
+        stop_below: _builtins.float = ...,
         timing_probability: _builtins.float | None = ...,
         timing_exploration: _builtins.float = ...,
         explored_phrase: _builtins.int | None = ...,
@@ -123,7 +133,7 @@ class Ticket(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_explored_phrase", b"_explored_phrase", "_kept_slot", b"_kept_slot", "_timing_probability", b"_timing_probability", "explored_phrase", b"explored_phrase", "kept_slot", b"kept_slot", "timing_probability", b"timing_probability"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_explored_phrase", b"_explored_phrase", "_kept_slot", b"_kept_slot", "_timing_probability", b"_timing_probability", "after_accepting", b"after_accepting", "blocked", b"blocked", "cohort", b"cohort", "context", b"context", "corrects", b"corrects", "erasure_tag", b"erasure_tag", "explored_phrase", b"explored_phrase", "id", b"id", "issued_ms", b"issued_ms", "kept", b"kept", "kept_slot", b"kept_slot", "log_propensities", b"log_propensities", "model_version", b"model_version", "passed_over", b"passed_over", "personal", b"personal", "phrases", b"phrases", "policy_version", b"policy_version", "prefix", b"prefix", "punctuates", b"punctuates", "rollout_ms", b"rollout_ms", "shown", b"shown", "timing_exploration", b"timing_exploration", "timing_probability", b"timing_probability", "used", b"used"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_explored_phrase", b"_explored_phrase", "_kept_slot", b"_kept_slot", "_timing_probability", b"_timing_probability", "after_accepting", b"after_accepting", "blocked", b"blocked", "capitalised", b"capitalised", "cohort", b"cohort", "context", b"context", "corrects", b"corrects", "erasure_tag", b"erasure_tag", "explored_phrase", b"explored_phrase", "id", b"id", "issued_ms", b"issued_ms", "kept", b"kept", "kept_slot", b"kept_slot", "log_propensities", b"log_propensities", "max_words", b"max_words", "model_version", b"model_version", "passed_over", b"passed_over", "personal", b"personal", "phrases", b"phrases", "policy_version", b"policy_version", "prefix", b"prefix", "punctuates", b"punctuates", "rollout_ms", b"rollout_ms", "shown", b"shown", "stop_below", b"stop_below", "timing_exploration", b"timing_exploration", "timing_probability", b"timing_probability", "used", b"used"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__explored_phrase: _TypeAlias = _typing.Literal["explored_phrase"]  # noqa: Y015
     _WhichOneofArgType__explored_phrase: _TypeAlias = _typing.Literal["_explored_phrase", b"_explored_phrase"]  # noqa: Y015

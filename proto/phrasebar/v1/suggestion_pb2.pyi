@@ -87,7 +87,7 @@ class SuggestRequest(_message.Message):
     count: _builtins.int
     """Slots in the bar, at most 8. 0 means 3."""
     max_words: _builtins.int
-    """Words in a phrase, at most 12. 0 means 6."""
+    """The most words in a phrase, at most 12. 0 means 6."""
     writer_id: _builtins.str
     """A pseudonym that stays the same for one writer. It is never stored. A writer token's subject
     takes its place.

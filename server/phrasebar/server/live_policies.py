@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from phrasebar.errors import PolicyError, StoreError
 from phrasebar.policy.lexicon import Lexicon
-from phrasebar.policy.policy import REFERENCE, Policy
+from phrasebar.policy.policy import Policy
+from phrasebar.policy.presets import DEFAULT
 from phrasebar.policy.sampler import Sampler
 from phrasebar.server.metrics import Metrics
 from phrasebar.store import events, registry, registry_io, status
@@ -37,7 +38,7 @@ class Policies:
         self._lexicon, self._store, self._metrics = lexicon, store, metrics
         self._digest: bytes | None = None
         self._reachable = True
-        self._install(Snapshot(Sampler(lexicon, REFERENCE)))
+        self._install(Snapshot(Sampler(lexicon, DEFAULT)))
 
     async def follow(self) -> None:
         while True:
@@ -80,7 +81,8 @@ class Policies:
         state = registry_io.read_registry(self._store)
         self._metrics.paused.set(state.paused)
         # A registry in which nobody has chosen a live policy may have been begun after a wipe.
-        live = self._sampler(state.policy(state.live)) if state.live_ms else self.snapshot.live
+        is_chosen = state.live_ms or state.live != DEFAULT.version
+        live = self._sampler(state.policy(state.live)) if is_chosen else self.snapshot.live
         canary = state.canary
         trial = (canary, self._sampler(state.policy(canary.version))) if canary else None
         return Snapshot(live, trial, state.rollout_ms)

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from phrasebar.cache import Cache
-from phrasebar.ngram.vocabulary import UNKNOWN_ID
 from phrasebar.policy.lexicon import Lexicon
-from phrasebar.policy.parsing import parse_request
+from phrasebar.policy.parsing import ParsedRequest, parse_request
 from phrasebar.policy.privacy import is_storable
 from phrasebar.policy.sampler import Bar
 from phrasebar.policy.shape import DEFAULT_SLOTS, DEFAULT_WORDS
@@ -19,7 +18,7 @@ from phrasebar.server.keys import Keyring
 from phrasebar.server.live_policies import Snapshot
 from phrasebar.server.metrics import Metrics
 from phrasebar.store import pseudonyms
-from phrasebar.text.cursor import Cursor, read_cursor
+from phrasebar.text.cursor import read_cursor
 from phrasebar.text.rendering import render
 from phrasebar.v1.event_pb2 import Ticket
 from phrasebar.v1.suggestion_pb2 import PRIVACY_SECRET, SuggestRequest, SuggestResponse
@@ -59,21 +58,21 @@ class Suggester:
         cursor = read_cursor(request.text_before_cursor, request.text_after_cursor, finished)
         lists = self._word_lists[blocked, personal]
         parsed = cursor and parse_request(self._lexicon, cursor, passed_over, lists, kept)
-        if not (cursor and parsed):
+        if not parsed:
             return response
-        query, personal_words = parsed
+        query = parsed.query
         # Settled before the draw, so that being logged says nothing about what was drawn.
         now = time.time()
-        lot = self._keyring.word_lottery(writer_hash, int(now // 86400), cursor.earlier)
+        lot = self._keyring.word_lottery(writer_hash, int(now // 86400), parsed.cursor.earlier)
         logged = (
             lot < self._log_share
             and not request.privacy
-            and is_storable(self._lexicon, query, lists)
+            and is_storable(self._lexicon, parsed, lists)
         )
 
         max_words = request.max_words or DEFAULT_WORDS
         bar = sampler.draw(query, len(slots), max_words, self._random, finished)
-        self._fill(response, bar, slots, cursor, personal_words)
+        self._fill(response, bar, slots, parsed)
         if logged and bar.phrases:
             ticket_id = os.urandom(12)
             ticket = Ticket(
@@ -98,27 +97,16 @@ class Suggester:
         return pseudonyms.cohort_of(writer_hash), writer_hash
 
     def _fill(
-        self,
-        response: SuggestResponse,
-        bar: Bar,
-        slots: list[int],
-        cursor: Cursor,
-        personal: list[str],
+        self, response: SuggestResponse, bar: Bar, slots: list[int], request: ParsedRequest
     ) -> None:
-        vocabulary = self._lexicon.vocabulary
-        form_of = vocabulary.forms.__getitem__
-        # Personal words weigh the same, so which one a draw stands for is a uniform choice.
-        if personal:
-            self._random.shuffle(personal)
-        for slot, phrase, log_propensities, shown in zip(
-            slots, bar.phrases, bar.log_propensities, bar.shown, strict=False
+        vocabulary, cursor = self._lexicon.vocabulary, request.cursor
+        phrases = bar.spell(vocabulary.forms, request.personal_words, self._random)
+        for slot, forms, log_propensities, shown in zip(
+            slots, phrases, bar.log_propensities, bar.shown, strict=False
         ):
             if not shown:
                 continue
-            forms = list(map(form_of, phrase[:shown]))
-            if phrase[0] == UNKNOWN_ID:
-                forms[0] = personal.pop()
-            words, insertions, delete_before = render(forms, cursor, vocabulary.spaced)
+            words, insertions, delete_before = render(forms[:shown], cursor, vocabulary.orthography)
             response.suggestions.add(
                 words=words,
                 log_propensities=log_propensities[:shown],

@@ -46,7 +46,7 @@ class Worker:
         self._policies = Policies(lexicon, store, metrics)
         # Compile and index now, and not in a request.
         self._policies.snapshot.live.draw(Query(["."]), 1, 1, np.random.default_rng())
-        lexicon.vocabulary.compounds, lexicon.vocabulary.scripts  # noqa: B018
+        lexicon.vocabulary.scripts  # noqa: B018
         self._suggester = suggester = Suggester(lexicon, keyring, metrics, config.log_share)
         reporter = Reporter(store, keyring, metrics, config.ticket_hours)
         self._service = Service(config, self._policies, suggester, reporter, metrics)

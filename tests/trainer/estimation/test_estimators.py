@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 from estimators.bandits import ips, snips
 
-from phrasebar.ngram.arpa import export_arpa
+from phrasebar.ngram.arpa.convert import export_arpa
 from phrasebar.ngram.build import build_model
+from phrasebar.policy.features import FEATURES
 from phrasebar.policy.lexicon import Lexicon
 from phrasebar.policy.policy import REFERENCE, Policy
+from phrasebar.policy.presets import DEFAULT
 from phrasebar.policy.query import Query
 from phrasebar.policy.sampler import Sampler
 from phrasebar.trainer.estimation.batch import LoggedBatch, capped_sample_weight
@@ -119,3 +121,14 @@ def test_no_writer_outweighs_the_cap():
     sample_weight = capped_sample_weight(writer, np.ones(len(writer), bool))
     assert sample_weight[writer == 50].sum() / sample_weight.sum() == pytest.approx(0.04)
     assert (sample_weight[writer < 50] == 1).all()
+
+
+def test_tip_holds_where_phrases_stop_and_is_silent_on_another_rule(lexicon, simulate):
+    logging = Policy(weights={"lm": 2}, timing=DEFAULT.timing)
+    target = logging.with_vector(NEARBY.vector + 0.5 * (np.array(FEATURES) == "long_word"))
+    log, truth = simulate(bars=10_000, policy=logging), simulate(bars=30_000, policy=target, seed=1)
+    batch = LoggedBatch(lexicon, log, timing=target.timing)
+    estimate = evaluate(batch, phrase_log_weights(batch, target, "bar")).at(np.inf)
+    assert estimate.mean_weight == pytest.approx(1, abs=0.03)
+    assert estimate.tip.low < np.mean(truth["words_accepted"]) < estimate.tip.high
+    assert evaluated(lexicon, log, REFERENCE).at(M).mean_weight == 0

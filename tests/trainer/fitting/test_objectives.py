@@ -27,6 +27,10 @@ REQUESTS = [
     ("the bar", {}),
     ("thank", {"continuing": {"slot": 0, "next_word": "you"}}),
     ("qwxz dont", {"max_words": 1}),
+    ("We went to P", {}),
+    ("I want ti", {}),
+    ("Thaddeus had th", {}),
+    ("a soup-sal", {}),
 ]
 
 

@@ -18,7 +18,7 @@ GOOD = Policy(weights={"lm": 3, "long_word": 6})
 
 
 @pytest.fixture
-def deployment(lexicon, lines, store, archive):
+def deployment(reference, lexicon, lines, store, archive):
     return Deployment(lexicon, lines, Writer(lexicon, "long-words"), store, archive, seed=0)
 
 

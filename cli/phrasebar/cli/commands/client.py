@@ -16,7 +16,7 @@ app = Typer()
 
 @app.command()
 def demo(
-    corpus: Annotated[Path | None, Option(help="Your own text, instead of film reviews.")] = None,
+    corpus: Annotated[Path | None, Option(help="Your own text, instead of English chat.")] = None,
     column: shared.Column = None,
     encoding: shared.Encoding = "utf-8",
     keyboard: Annotated[

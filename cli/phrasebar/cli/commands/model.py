@@ -55,6 +55,47 @@ def build(
     show(_describe(model, output), as_json)
 
 
+@app.command()
+def starter(output: shared.Output, as_json: shared.Json = False) -> None:
+    """Build a general English model from openly licensed chat.
+
+    Example: phrasebar model starter -o english.model
+    """
+    from phrasebar.ngram.build import build_model
+    from phrasebar.ngram.starter import starter_blocklist, starter_lines
+
+    _check_output(output, [])
+    model = build_model(starter_lines(), output, blocklist=starter_blocklist())
+    show(_describe(model, output), as_json)
+
+
+@app.command()
+def mix(
+    models: Annotated[list[Path], Argument(help="Two or more.")],
+    tune: Annotated[Path, Option(help="Text like your writers', which no model was built from.")],
+    output: shared.Output,
+    kind: shared.Format = None,
+    column: shared.Column = None,
+    encoding: shared.Encoding = "utf-8",
+    as_json: shared.Json = False,
+) -> None:
+    """Interpolate models into one, with the weights that suit some held-out text best.
+
+    Example: phrasebar model mix english.model my.model --tune held-out.txt -o mixed.model
+    """
+    from phrasebar.ngram.mixing import mix_models, tune_weights
+    from phrasebar.ngram.model import load_model
+
+    if len(models) < 2:
+        raise ConfigError("give two or more models to mix")
+    _check_output(output, [*models, tune])
+    loaded = list(map(load_model, models))
+    with shared.open_corpus([tune], kind, column, encoding) as lines:
+        weights = tune_weights(loaded, lines)
+    mix_models(loaded, weights, output)
+    show(_describe(load_model(output), output) | {"weights": weights.tolist()}, as_json)
+
+
 @app.command("import")
 def import_(
     arpa: Path, output: shared.Output, blocklist: Blocklist = None, as_json: shared.Json = False
@@ -63,7 +104,7 @@ def import_(
 
     Example: phrasebar model import lm.arpa.gz -o my.model
     """
-    from phrasebar.ngram.arpa_import import import_arpa
+    from phrasebar.ngram.arpa.checked_import import import_arpa
     from phrasebar.ngram.model import load_model
     from phrasebar.text.blocklist import read_blocklist
 
@@ -78,7 +119,7 @@ def export(model: Path, output: shared.Output) -> None:
 
     Example: phrasebar model export my.model -o lm.arpa.gz
     """
-    from phrasebar.ngram.arpa import export_arpa
+    from phrasebar.ngram.arpa.convert import export_arpa
     from phrasebar.ngram.model import load_model
 
     _check_output(output, [model])
@@ -91,7 +132,7 @@ def evaluate(
     text: Path,
     policy: Annotated[
         str, Option(help="A policy file or preset, for keystrokes saved.")
-    ] = "keystrokes",
+    ] = "default",
     lines: Annotated[int, Option(min=1, help="How many lines to retype.")] = 500,
     tokenized: Tokenized = False,
     kind: shared.Format = None,
@@ -99,7 +140,7 @@ def evaluate(
     encoding: shared.Encoding = "utf-8",
     as_json: shared.Json = False,
 ) -> None:
-    """Measure perplexity, unknown words, keystrokes saved and top-3 recall.
+    """Measure perplexity, unknown words, keystrokes saved, and how much is shown and right.
 
     Example: phrasebar model eval my.model held-out.txt
     """
@@ -122,6 +163,8 @@ def evaluate(
         "keystrokes_saved": taps.keystrokes_saved,
         "keystrokes_saved_with_gestures": gestures.keystrokes_saved,
         "top3_recall": taps.top3_recall,
+        "words_shown_per_word": gestures.words_shown_per_word,
+        "later_words_right": gestures.later_words_right,
     }
     show(vars(perplexity) | savings, as_json)
 
@@ -155,9 +198,7 @@ def blocklist(
     loaded = load_model(model)
     old = loaded.vocabulary
     if words:
-        save_model(
-            model, loaded.trie, old.words, old.forms, old.tags, read_blocklist(words), old.spaced
-        )
+        save_model(model, loaded.trie, old.words, old.forms, read_blocklist(words), old.orthography)
         info(model, as_json)
     elif as_json:
         show(sorted(old.blocklist), as_json)
@@ -171,11 +212,9 @@ def _check_output(output: Path, inputs: list[Path]) -> None:
 
 
 def _describe(model: "Model", path: Path) -> dict[str, object]:
-    from phrasebar.ngram.model import FORMAT
-
     return {
         "version": model.version,
-        "format": FORMAT,
+        "format": model.format,
         "order": model.order,
         "ngrams": model.counts,
         "vocabulary": len(model.vocabulary),

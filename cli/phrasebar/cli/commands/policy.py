@@ -62,7 +62,9 @@ def show_(
 
 @app.command()
 def publish(
-    file: Annotated[str, Argument(help="A policy file, or a preset: reference or keystrokes.")],
+    file: Annotated[
+        str, Argument(help="A policy file, or a preset: default, reference or keystrokes.")
+    ],
     redis: shared.Redis = shared.REDIS,
     canary: shared.Canary = None,
     reward: shared.Reward = None,

@@ -26,7 +26,9 @@ Span = Annotated[str, shared.WINDOW]
 MaxBars = Annotated[int, Option(min=1000, help="Above this many bars, use a random sample.")]
 Every = Annotated[str | None, Option(metavar="DURATION", help="Stay up, and run this often.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Decide, but publish nothing.")]
-PolicyName = Annotated[str, Option(help="A policy file, or a preset: reference or keystrokes.")]
+PolicyName = Annotated[
+    str, Option(help="A policy file, or a preset: default, reference or keystrokes.")
+]
 MAX_BARS = 100_000  # ample for two dozen weights; it bounds the time and memory of a run
 
 app = Typer()

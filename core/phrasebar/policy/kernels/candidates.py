@@ -13,10 +13,10 @@ import numpy as np
 from phrasebar.compiled import Array, kernel
 from phrasebar.ngram.trie import LN10, ROOT, Trie, depth, lower_bound, seek, step
 from phrasebar.ngram.vocabulary import START_ID, UNKNOWN_ID
-from phrasebar.policy.features import CORRECTION, EXCLUDED, MARK_BITS, PERSONAL
+from phrasebar.policy.features import CORRECTION, EXCLUDED, MARK_BITS
 
 # Properties of a word, as bits.
-OFFERED, NEEDS_WORD, RESTARTS = 1, 2, 4
+OFFERED, NEEDS_WORD, RESTARTS, ENDS_SENTENCE = 1, 2, 4, 8
 
 LOG_SLIP = math.log(0.02)  # the chance of a given typo
 LOG_PERSONAL = math.log(0.005)  # stands in for p0 of a personal word
@@ -49,6 +49,7 @@ class Constraints(NamedTuple):
     marked: Array  # first words that are treated specially, packed like Workspace.held
     blocked: Array  # packed too, and sorted
     personal: int  # how many personal words match
+    personal_marks: int
 
 
 @kernel
@@ -87,8 +88,9 @@ def list_first(
         else:
             held = _hold(workspace.held, held, word << MARK_BITS | EXCLUDED)
     size = _list(workspace, state, constraints.ranges, held)
+    marks = constraints.personal_marks
     for _ in range(personal):
-        size = _add(workspace.candidates, size, 0, 0, UNKNOWN_ID, PERSONAL, LOG_PERSONAL)
+        size = _add(workspace.candidates, size, 0, 0, UNKNOWN_ID, marks, LOG_PERSONAL)
     return size
 
 

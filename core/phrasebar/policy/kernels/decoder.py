@@ -20,6 +20,7 @@ from phrasebar.policy.shape import MAX_PERSONAL_CANDIDATES, MAX_WORDS
 from phrasebar.text import tokens
 
 _LOG10_RARE = -4.0
+_FEW_PERSONAL = 2  # with more, they would crowd the model's words out of the bar
 _UNMARKED = np.empty(0, np.int64)
 
 
@@ -32,6 +33,8 @@ class Decoder:
         self._blocked = Cache(self._pack_blocked)
         ranges = np.array([[len(RESERVED), size], [vocabulary.first_word, size]], np.int32)
         self._open_ranges = {True: ranges[:1], False: ranges[1:]}
+        punctuation = np.flatnonzero(vocabulary.offered[: vocabulary.first_word])
+        self._punctuation = (punctuation << MARK_BITS | features.LEADING_PUNCTUATION).tolist()
         # Enough for any request: a word is one candidate, or splits one span per order. Pages that
         # are never reached cost no memory.
         most = (model.order + 1) * (size + 64) + MAX_PERSONAL_CANDIDATES
@@ -51,9 +54,14 @@ class Decoder:
         if query.kept in ids:
             marked.append(ids[query.kept] << MARK_BITS | EXCLUDED)
         if query.prefix:
-            ranges, _, corrections = lexicon.matcher.match(query.prefix)
-            if query.corrects:
-                marked += [word << MARK_BITS | features.CORRECTION for word in corrections]
+            ranges, _, corrections, swaps = lexicon.matcher.match(query.prefix)
+            for word in corrections if query.corrects else ():
+                marks = features.CORRECTION | features.SWAP * (word in swaps)
+                marked.append(word << MARK_BITS | marks)
+            if query.capitalised:
+                marked += [
+                    w << MARK_BITS | features.NAME for w in lexicon.matcher.names(query.prefix)
+                ]
             if query.prefix in ids:
                 marked.append(ids[query.prefix] << MARK_BITS | features.TYPED_IN_FULL)
             for word in (ids[word] for word in query.used if word in ids):
@@ -61,6 +69,8 @@ class Decoder:
                 marked.append(word << MARK_BITS | features.USED | features.USED_RARE * is_rare)
         else:
             ranges = self._open_ranges[query.punctuates]
+            marked += self._punctuation * query.punctuates
+        few = query.personal <= _FEW_PERSONAL and len(query.prefix) > 1
         context = [ids.get(word, UNKNOWN_ID) for word in query.context[-lexicon.context_words :]]
         return Constraints(
             np.array(context, np.int64),
@@ -68,19 +78,19 @@ class Decoder:
             np.array(marked, np.int64) if marked else _UNMARKED,
             self._blocked[tuple(query.blocked)],
             min(query.personal, MAX_PERSONAL_CANDIDATES),
+            features.PERSONAL | features.PERSONAL_FEW * few,
         )
 
     def _pack_blocked(self, blocked: tuple[str, ...]) -> Array:
-        compounds = self._lexicon.vocabulary.compounds
-        words = {self._ids[word] for word in blocked if word in self._ids}
-        words.update(compound for word in blocked for compound in compounds.get(word, ()))
-        return np.array(sorted(words), np.int64) << MARK_BITS | EXCLUDED
+        return (
+            np.array(self._lexicon.vocabulary.blocked_by(blocked), np.int64) << MARK_BITS | EXCLUDED
+        )
 
 
 def padded(phrases: Sequence[Sequence[int]]) -> tuple[Array, Array]:
     """Phrases as the kernels take them: a row of words for each, and their lengths."""
     lengths = [len(phrase) for phrase in phrases]
-    words = np.zeros((len(phrases), max(lengths, default=1)), np.int64)
+    words = np.zeros((len(phrases), max([1, *lengths])), np.int64)
     for row, phrase in zip(words, phrases, strict=True):
         row[: len(phrase)] = phrase
     return words, np.array(lengths, np.int64)
@@ -92,8 +102,8 @@ def _traits(model: Model) -> Array:
     traits = vocabulary.offered.astype(np.uint8) * candidates.OFFERED
     elided = [i for i, word in enumerate(vocabulary.words) if tokens.is_elided(word)]
     traits[[*range(len(RESERVED), vocabulary.first_word), *elided]] |= candidates.NEEDS_WORD
-    if model.order > 1:
-        for word in (vocabulary.ids[end] for end in tokens.SENTENCE_ENDS & vocabulary.ids.keys()):
-            if step(model.trie, 1 + word, END_ID)[0] > np.log(0.5):
-                traits[word] |= candidates.RESTARTS
+    for end in map(vocabulary.ids.get, vocabulary.orthography.sentence_ends):
+        if end:
+            restarts = model.order > 1 and step(model.trie, 1 + end, END_ID)[0] > np.log(0.5)
+            traits[end] |= candidates.ENDS_SENTENCE | candidates.RESTARTS * restarts
     return traits

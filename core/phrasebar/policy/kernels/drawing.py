@@ -11,6 +11,7 @@ from phrasebar.policy.features import split_weights
 from phrasebar.policy.kernels import candidates, sum_tree
 from phrasebar.policy.kernels.candidates import Constraints, Workspace
 from phrasebar.policy.kernels.excess_mass import fill_excess_mass, terms_of
+from phrasebar.policy.kernels.stopping import StopRule, is_shown, stops
 from phrasebar.policy.lexicon import Lexicon
 
 _CHUNK = 1 << 15  # nodes at a time, so that the temporaries stay in the processor's cache
@@ -31,6 +32,7 @@ class Slate(NamedTuple):
     words: Array
     log_propensities: Array
     lengths: Array
+    shown: Array  # all of a phrase, or all but the word that stopped it
 
 
 def build_tables(
@@ -53,12 +55,17 @@ def build_tables(
 
 @kernel
 def draw_bar(
-    workspace: Workspace, tables: Tables, constraints: Constraints, uniforms: Array, bar: Slate
+    workspace: Workspace,
+    tables: Tables,
+    rule: StopRule,
+    constraints: Constraints,
+    uniforms: Array,
+    bar: Slate,
 ) -> tuple[int, int]:
     """Return the number of phrases, and how many words of the context the model used."""
     start, used = candidates.begin(workspace, constraints.context)
     for slot in range(len(uniforms)):
-        state, length = start, 0
+        state, length, shown, log_reach = start, 0, 0, 0.0
         for uniform in uniforms[slot]:
             if length:
                 size = candidates.list_later(workspace, constraints, state, used + length)
@@ -66,33 +73,39 @@ def draw_bar(
                 size = candidates.list_first(
                     workspace, constraints, state, used, bar.words[:slot, 0]
                 )
-            word, log_propensity, state = draw_word(workspace, tables, size, state, uniform)
+            word, log_propensity, log_base, state = draw_word(
+                workspace, tables, size, state, uniform
+            )
             if word < 0:
                 break
             bar.words[slot, length] = workspace.history[used + length] = word
             bar.log_propensities[slot, length] = log_propensity
+            log_reach += log_base if length else 0.0
+            shown += not length or is_shown(workspace, rule, word, log_reach)
             length += 1
+            if shown < length or stops(workspace, rule, word, state, log_reach):
+                break
         if not length:
             return slot, used
-        bar.lengths[slot] = length
+        bar.lengths[slot], bar.shown[slot] = length, shown
     return len(uniforms), used
 
 
 @kernel
 def draw_word(
     workspace: Workspace, tables: Tables, size: int, state: int, uniform: float
-) -> tuple[int, float, int]:
+) -> tuple[int, float, float, int]:
     """Eq. 3 over the listed candidates: p(w|h) = exp(t · ln p0(w|h) + b(w)) / Z(h).
 
-    Return the word, ln p and the next state. The word is -1 if nothing can be drawn.
+    Return the word, ln p, ln p0 and the next state. The word is -1 if nothing can be drawn.
     """
     total = normaliser(workspace, tables, size)
     if not total > 1e-300:
-        return -1, 0.0, state
+        return -1, 0.0, 0.0, state
     word = _choose(workspace, tables, size, uniform * total)
     log_base, marks, state = candidates.take(workspace, size, state, word)
     log_mass = tables.lm * log_base + tables.word_bias[word] + tables.mark_bias[marks]
-    return word, min(log_mass - math.log(total), 0.0), state
+    return word, min(log_mass - math.log(total), 0.0), log_base, state
 
 
 @kernel

@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 from phrasebar.compiled import Array
 from phrasebar.policy.lexicon import Lexicon
 from phrasebar.policy.policy import Timing
-from phrasebar.policy.rescorer import IMPOSSIBLE, Rescorer
+from phrasebar.policy.query import Query
+from phrasebar.policy.rescorer import IMPOSSIBLE, Phrases, Rescorer
 from phrasebar.policy.sampler import Sampler
 from phrasebar.policy.timing import TimingFeatures, best_lengths, probability
 from phrasebar.trainer.estimation.rewards import Reward, word_accepted
@@ -24,10 +25,13 @@ class LoggedBatch:
         log: schema.Log,
         reward: Reward = word_accepted,
         timing: Timing | None = None,
+        drawn: list[tuple[Query, Phrases]] | None = None,
     ) -> None:
-        """`timing` is that of the policies to be scored."""
+        """`timing` is that of the policies to be scored. `drawn` spares parsing our own bars."""
         self.lexicon, self.log, self._reward, self._timing = lexicon, log, reward, timing
-        schema.check_shape(log)
+        if drawn is None:
+            schema.check_shape(log)
+        self._bars = drawn or ((bar.query, bar.phrases) for bar in schema.bars(log, lexicon))
         self.columns = columns = schema.Columns(log)
         self.is_imported = schema.IMPORTED in columns.policy_version
         # Per bar. Bars with no cohort share a number.
@@ -57,8 +61,7 @@ class LoggedBatch:
 
     @cached_property
     def rescorer(self) -> Rescorer:
-        bars = ((bar.query, bar.phrases) for bar in schema.bars(self.log, self.lexicon))
-        return Rescorer(self.lexicon, bars, len(self.log_propensities))
+        return Rescorer(self.lexicon, self._bars, len(self.log_propensities))
 
     @cached_property
     def same_model(self) -> Array:
@@ -68,18 +71,21 @@ class LoggedBatch:
     @cached_property
     def timing_log_ratios(self) -> Array:
         """For each bar, ln(p / q) of the lengths shown, given what was drawn."""
-        logged = np.nan_to_num(self.columns.timing_probability, nan=1.0)
-        if self._timing is None:
-            hidden = self.per_bar(self.drawn.sum(axis=1) - self.columns.shown)
-            chances = np.asarray(hidden == 0, float)
+        columns, timing = self.columns, self._timing or Timing()
+        logged = np.nan_to_num(columns.timing_probability, nan=1.0)
+        if timing.costs is None and timing.stop_below:
+            chances = np.isnan(columns.timing_probability).astype(float)
+        elif timing.costs is None:
+            chances = (self.per_bar(self.drawn.sum(axis=1) - columns.shown) == 0).astype(float)
         else:
-            features, costs = TimingFeatures(self.lexicon), self._timing.matrix
+            features, costs = TimingFeatures(self.lexicon), timing.matrix
             chances = np.empty(len(self))
             for row, bar in enumerate(schema.bars(self.log, self.lexicon)):
                 seen = features.of(bar.query, bar.phrases, bar.after_accepting)
                 lengths = [len(phrase) for phrase in bar.phrases]
                 best = best_lengths(seen, costs, lengths)
-                chances[row] = probability(bar.shown, best, lengths, self._timing.exploration)
+                chances[row] = probability(bar.shown, best, lengths, timing.exploration)
+        chances *= columns.stop_below == (timing.stop_below or 0)  # another rule draws other bars
         ratios = np.full(len(self), IMPOSSIBLE)
         np.log(chances / logged, where=chances > 0, out=ratios)
         return ratios
@@ -110,15 +116,19 @@ class LoggedBatch:
         self, sampler: Sampler, bars: Array, random: np.random.Generator
     ) -> tuple["LoggedBatch", Array]:
         """New bars for the requests behind some logged ones, and each one's index in `bars`."""
-        rows, origins = [], []
-        for index, old in enumerate(schema.bars(self.log.take(bars), self.lexicon)):
-            shape = len(old.phrases), len(old.phrases[0])
-            bar = sampler.draw(old.query, *shape, random, old.after_accepting)
+        distinct, which = np.unique(bars, return_inverse=True)
+        logged = list(schema.bars(self.log.take(distinct), self.lexicon))
+        rows, origins, drawn = [], [], list[tuple[Query, Phrases]]()
+        for index, old in enumerate(map(logged.__getitem__, which)):
+            bar = sampler.draw(
+                old.query, len(old.phrases), old.max_words, random, old.after_accepting
+            )
             if bar.phrases:
                 rows.append(bar.to_fields(self.lexicon, old.query))
                 origins.append(index)
-        drawn = LoggedBatch(self.lexicon, schema.from_rows(rows), self._reward, self._timing)
-        return drawn, np.array(origins, int)
+                drawn.append((old.query, bar.phrases))
+        batch = LoggedBatch(self.lexicon, schema.from_rows(rows), self._reward, self._timing, drawn)
+        return batch, np.array(origins, int)
 
 
 def capped_sample_weight(cohort: Array, included: Array) -> Array:

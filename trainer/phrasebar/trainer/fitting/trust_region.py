@@ -1,4 +1,4 @@
-"""Constraints on a fitted policy: it must go on exploring, and stay where the log can judge it."""
+"""Limits on a fitted policy: it must go on exploring, and stay where the log can judge it."""
 
 from collections.abc import Callable
 

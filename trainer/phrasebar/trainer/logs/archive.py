@@ -155,13 +155,15 @@ class Archive:
         path = self.path / "registry.json"
         if not path.exists() and not registry_io.read_digest(store):
             return
-        saved = registry.Registry.parse(path.read_bytes()) if path.exists() else registry.Registry()
-        if registry_io.restore_registry(store, saved):
-            log.warning("restored the policy registry from the archive", extra={"live": saved.live})
+        if path.exists():
+            saved = registry.Registry.parse(path.read_bytes())
+            if registry_io.restore_registry(store, saved):
+                log.warning("restored the registry from the archive", extra={"live": saved.live})
+            records = registry_io.read_registry(store).records
+            if any(record not in records for record in saved.records):
+                # Redis was wiped and then written to.
+                registry_io.update_registry(store, lambda state: state.remembering(saved))
         current = registry_io.read_registry(store)
-        if any(record not in current.records for record in saved.records):
-            # Redis was wiped and then written to.
-            current = registry_io.update_registry(store, lambda state: state.remembering(saved))
         _write_if_changed(path, current.model_dump_json(indent=2))
 
     def _drain(self, store: Store) -> Drained:

@@ -53,9 +53,12 @@ class Columns:
     passed_over = _Column(pa.string())
     used = _Column(pa.string())
     personal = _Column(pa.uint32())
+    capitalised = _Column(pa.bool_(), False)
     phrases = _Column(pa.list_(pa.string()))
     log_propensities = _Column(pa.list_(pa.float64()))
     shown = _Column(pa.list_(pa.uint32()))
+    max_words = _Column(pa.uint32(), 0)
+    stop_below = _Column(pa.float64(), 0.0)
     timing_probability = _Column(pa.float64())
     timing_exploration = _Column(pa.float64())
     explored_phrase = _Column(pa.uint32())
@@ -81,28 +84,32 @@ class LoggedBar(NamedTuple):
     phrases: list[list[int]]
     shown: list[int]
     after_accepting: bool
+    max_words: int
 
 
 def from_rows(rows: Iterable[Mapping[str, Any]]) -> Log:
-    return pa.Table.from_pylist([{**_DEFAULTS, **row} for row in rows], SCHEMA)
+    rows = list(rows)
+    return pa.table(
+        {n: [row.get(n, blank) for row in rows] for n, blank in _DEFAULTS.items()}, SCHEMA
+    )
 
 
 def bars(log: Log, lexicon: Lexicon) -> Iterator[LoggedBar]:
     for row in _rows(log, (*Query._fields, *LoggedBar._fields[1:])):
         phrases = [lexicon.encode(phrase.split()) for phrase in row["phrases"]]
-        yield LoggedBar(Query.from_fields(row), phrases, row["shown"], bool(row["after_accepting"]))
+        max_words = min(row["max_words"] or max(map(len, phrases)), MAX_WORDS)
+        query, after_accepting = Query.from_fields(row), bool(row["after_accepting"])
+        yield LoggedBar(query, phrases, row["shown"], after_accepting, max_words)
 
 
 def upgraded(log: Log) -> Log:
     """From format 1, with nothing lost: each writer is a cohort, and exact times stay."""
     if "writer" not in log.column_names:
         return log
-    added = {
-        "cohort": log["writer"],
-        "erasure_tag": pa.repeat("", len(log)),
-        "rollout_ms": log["issued_ms"],
-    }
-    return pa.table([added[n] if n in added else log[n] for n in SCHEMA.names], schema=SCHEMA)
+    log = log.rename_columns({"writer": "cohort"}).append_column("rollout_ms", log["issued_ms"])
+    for name in set(SCHEMA.names).difference(log.column_names):
+        log = log.append_column(name, pa.repeat(_DEFAULTS[name], len(log)))
+    return log.select(SCHEMA.names).cast(SCHEMA)
 
 
 def has_bar_shape(phrases: Sequence[str], log_propensities: Sequence[float]) -> bool:

@@ -61,9 +61,9 @@ def _examples(before: Sampler, after: Sampler) -> list[tuple[str, list[str], lis
         cursor = read_cursor(text)
         if not (cursor and (parsed := parse_request(sampler.lexicon, cursor))):
             return []
-        drawn = sampler.draw(parsed.query, count, words, random).phrases
-        forms = ([vocabulary.forms[word] for word in phrase] for phrase in drawn)
-        return ["".join(render(phrase, cursor, vocabulary.spaced)[1]) for phrase in forms]
+        drawn = sampler.draw(parsed.query, count, words, random).visible
+        forms = ([vocabulary.forms[word] for word in phrase] for phrase in drawn if phrase)
+        return ["".join(render(phrase, cursor, vocabulary.orthography)[1]) for phrase in forms]
 
     openings = phrases(before, "", _EXAMPLES, 3)
     return [

@@ -82,7 +82,7 @@ def type_passage(
             if is_word:
                 if not keyboard.wait(_PATIENCE_SECONDS):
                     raise keyboard.error or PhrasebarError("the server does not answer")
-                offers = [_encode(lexicon, slot.words) if slot else [] for slot in keyboard.slots]
+                offers = [list(map(fold, slot.words)) if slot else [] for slot in keyboard.slots]
                 tally.bars += 1
                 tally.words_shown += sum(map(len, offers))
                 is_looking = letters >= habits.letters_before_looking

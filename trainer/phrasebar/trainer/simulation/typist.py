@@ -4,6 +4,7 @@ A word costs its letters plus a space. One tap, or one gesture over several word
 space with it. Only all-letter words are counted.
 """
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ import numpy as np
 
 from phrasebar.errors import CorpusError
 from phrasebar.policy.lexicon import Lexicon
-from phrasebar.policy.parsing import parse_request
+from phrasebar.policy.parsing import ParsedRequest, parse_request
 from phrasebar.policy.query import Query
 from phrasebar.policy.sampler import Bar, Sampler
 from phrasebar.policy.shape import DEFAULT_SLOTS
@@ -27,7 +28,7 @@ PASSAGE_CHUNKS = 60  # a long line is retyped in passages of this many words or 
 class Token(NamedTuple):
     start: int
     typed: str
-    word: int | None  # its id, if the model knows it
+    word: str  # as a model has it
 
     @property
     def cost(self) -> int:
@@ -43,8 +44,7 @@ class Passage:
         for chunk in re.finditer(r"\S+", text):
             start = chunk.start()
             for typed in [chunk[0]] if tokens.is_opaque(chunk[0]) else tokens.split_chunk(chunk[0]):
-                word = lexicon.vocabulary.ids.get(tokens.normalise(typed)) or None
-                self.tokens.append(Token(start, typed, word))
+                self.tokens.append(Token(start, typed, tokens.normalise(typed)))
                 start += len(typed)
 
     def before(self, index: int, letters: int) -> str:
@@ -52,13 +52,17 @@ class Passage:
         cursor = self.tokens[index].start + letters
         return self.text[max(cursor - WINDOW, 0) : cursor]
 
-    def query(self, index: int, letters: int, passed_over: Iterable[int]) -> Query | None:
-        keys = self._lexicon.vocabulary.keys
+    def request(self, index: int, letters: int, passed_over: Iterable[str]) -> ParsedRequest | None:
         cursor = read_cursor(self.before(index, letters))
-        parsed = cursor and parse_request(self._lexicon, cursor, [keys[w] for w in passed_over])
-        return parsed.query if parsed else None
+        return cursor and parse_request(self._lexicon, cursor, passed_over)
 
-    def match(self, index: int, phrases: Sequence[Sequence[int]]) -> tuple[int, int]:
+    def spell(
+        self, request: ParsedRequest, bar: Bar, random: np.random.Generator
+    ) -> list[list[str]]:
+        personal = list(map(tokens.fold, request.personal_words))
+        return bar.spell(self._lexicon.vocabulary.keys, personal, random)
+
+    def match(self, index: int, phrases: Sequence[Sequence[str]]) -> tuple[int, int]:
         """The phrase that begins with token `index`, and how many of its words are right."""
         for slot, phrase in enumerate(phrases):
             right = 0
@@ -91,11 +95,13 @@ def retype(
     """Yield the bar before each letter, and what the typist did with it."""
     index, tapped = 0, False
     while index < len(passage.tokens):
-        token, passed_over, words = passage.tokens[index], set[int](), 0
+        token, passed_over, words = passage.tokens[index], set[str](), 0
         for letters in range(len(token.typed) if token.typed[0].isalpha() else 0):
-            query = passage.query(index, letters, passed_over)
-            bar = query and sampler.draw(query, DEFAULT_SLOTS, max_words, random, tapped)
-            visible = bar.visible if bar else []
+            query, bar, visible = None, None, []
+            if request := passage.request(index, letters, passed_over):
+                bar = sampler.draw(query := request.query, DEFAULT_SLOTS, max_words, random, tapped)
+                phrases = passage.spell(request, bar, random)
+                visible = [phrase[:shown] for phrase, shown in zip(phrases, bar.shown, strict=True)]
             phrase, words = passage.match(index, visible)
             yield Keystroke(token, letters, query, bar, phrase, words)
             tapped = words > 0
@@ -111,13 +117,14 @@ class Savings:
     keystrokes_saved: float  # as a share of typing every letter and space
     top3_recall: float  # the share of words taken before their first letter
     words_shown_per_word: float
+    later_words_right: float  # of those shown after a first word that was right
 
 
 def measure_savings(
     sampler: Sampler, lines: Iterable[str], random: np.random.Generator, max_words: int = 1
 ) -> Savings:
     """With `max_words` above 1, one gesture takes as much of a phrase as is right."""
-    words = full = spent = late = shown = 0
+    words = full = spent = late = shown = later = later_right = 0
     for line in lines:
         passage = Passage(sampler.lexicon, line)
         words += sum(token.cost > 0 for token in passage.tokens)
@@ -127,9 +134,13 @@ def measure_savings(
                 spent += key.presses
                 late += not key.letters and not key.words_accepted
                 shown += sum(key.bar.shown) if key.bar else 0
+                if key.bar and key.words_accepted:
+                    later += key.bar.shown[key.phrase] - 1
+                    later_right += key.words_accepted - 1
     if not words:
         raise CorpusError("the text has no words")
-    return Savings(words, 1 - spent / full, 1 - late / words, shown / words)
+    right = later_right / later if later else math.nan
+    return Savings(words, 1 - spent / full, 1 - late / words, shown / words, right)
 
 
 def typist_rows(

@@ -40,7 +40,7 @@ class Writer:
         appeal = self._appeal[1, words] * drawn
         appeal[:, 0] = self._appeal[0, words[:, 0]]
         base = np.exp(log_base).clip(max=1) * drawn
-        weight = base * np.exp(appeal.sum(axis=1) / drawn.sum(axis=1))[:, None]
+        weight = base * np.exp(appeal.sum(axis=1) / drawn.sum(axis=1).clip(min=1))[:, None]
         totals = 1 + weight - base
         totals[:, 0] = 1 + (weight - base)[:, 0].sum()  # first words compete
         return np.asarray((weight / totals).cumprod(axis=1))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from phrasebar.compiled import Array
-from phrasebar.policy.policy import Policy, Timing
+from phrasebar.policy.policy import Policy
 from phrasebar.policy.shape import LENGTHS
 from phrasebar.policy.timing import TimingFeatures
 from phrasebar.trainer.estimation.batch import LoggedBatch, capped_sample_weight
@@ -19,9 +19,9 @@ ESTIMATOR = "inverse propensity of one-phrase deviations, on held-out writers"
 
 
 def learn_from_log(batch: LoggedBatch, live: Policy, withdrawals: Withdrawals) -> Verdict:
-    if not live.timing:
-        return Verdict(False, "the live policy has no timing to improve: start with --text")
-    columns, timing = batch.columns, live.timing
+    if not (timing := live.learned_timing):
+        return Verdict(False, "the live policy has no learned timing to improve: start with --text")
+    columns = batch.columns
     explored = ~np.isnan(columns.explored_phrase + columns.episode_keystrokes)
     _, judging, objection = screen(batch, live, withdrawals, explored)
     if objection:
@@ -45,7 +45,7 @@ def learn_from_log(batch: LoggedBatch, live: Policy, withdrawals: Withdrawals) -
         saved[fold == held] = ((old - new) * residual)[fold == held]
 
     gain = clustered_mean(saved * batch.phrases[judging], cohort, sample_weight)
-    improved = Timing.from_matrix(np.mean(fits, axis=0), timing.attention_cost, timing.exploration)
+    improved = timing.with_matrix(np.mean(fits, axis=0))
     evidence = {"estimator": ESTIMATOR, "bars_judged": len(cohort)}
     unit = "keystrokes per bar, on held-out writers"
     return Verdict.by_gain(live.with_timing(improved), gain, unit, evidence)

@@ -1,6 +1,7 @@
 """A first timing policy, learned by retyping text before there are any users."""
 
 import logging
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -42,21 +43,26 @@ def in_batches(examples: Sequence[Example]) -> Iterator[Iterator[KeyboardState]]
 
 
 def chooser(task: KeyboardTask, timing: Timing | None) -> Chooser[KeyboardState]:
-    return Classifier(timing.matrix).chooser(task) if timing else lambda _: len(LENGTHS) - 1
+    if timing and timing.costs is not None:
+        return Classifier(timing.matrix).chooser(task)
+    return lambda state: bisect_left(LENGTHS, state.offer.shown[state.slot])
 
 
 def learn_from_text(
     lexicon: Lexicon, live: Policy, lines: Iterable[str], attention_cost: float, exploration: float
 ) -> Verdict:
     """Learn on three quarters of the text, and compare with the live policy on the rest."""
-    sampler, task = Sampler(lexicon, live.with_timing(None)), KeyboardTask(attention_cost)
+    rule = Timing(
+        stop_below=live.stop_below, attention_cost=attention_cost, exploration=exploration
+    )
+    sampler, task = Sampler(lexicon, live.with_timing(rule)), KeyboardTask(attention_cost)
     examples = [Example(sampler, text, seed) for seed, text in enumerate(_passages(lines))]
     if len(examples) < _FEWEST_PASSAGES:
         raise CorpusError(f"the text is too short: it needs {_FEWEST_PASSAGES} lines or more")
     learner = blank_learner()
     training = [example for index, example in enumerate(examples) if index % 4]
     lols(task, in_batches(training), learner, np.random.default_rng(0), beta=BETA)
-    timing = Timing.from_matrix(learner.weights, attention_cost, exploration)
+    timing = rule.with_matrix(learner.weights)
 
     def row(example: Example) -> list[float]:
         losses = (

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from phrasebar.compiled import Array
+from phrasebar.ngram.matching import completes
 from phrasebar.policy.features import TIMING_FEATURES
 from phrasebar.policy.sampler import Sampler
 from phrasebar.policy.shape import DEFAULT_SLOTS, DEFAULT_WORDS, LENGTHS
@@ -22,8 +23,9 @@ _ACTIONS = tuple(range(len(LENGTHS)))
 class Offer(NamedTuple):
     """A drawn bar, and what the typist would make of each phrase."""
 
-    firsts: list[int]
+    firsts: list[str]
     lengths: list[int]
+    shown: list[int]  # by a policy with no learned timing
     right: list[int]  # how many of its words are the text's next
     lingers: list[bool]  # its first word would still fit after the next letter
     features: Array
@@ -44,25 +46,22 @@ class Example:
             index, tapped = index + 1, False
         return KeyboardState(self, index, 0, frozenset(), tapped, 0, frozenset(), 0)
 
-    def _offer(self, index: int, letters: int, passed_over: frozenset[int], tapped: bool) -> Offer:
-        passage, lexicon = self.passage, self._sampler.lexicon
+    def _offer(self, index: int, letters: int, passed_over: frozenset[str], tapped: bool) -> Offer:
+        passage = self.passage
         random = np.random.default_rng((self._seed, index, letters))
-        query = passage.query(index, letters, passed_over)
-        phrases = (
-            self._sampler.draw(query, DEFAULT_SLOTS, DEFAULT_WORDS, random).phrases if query else []
-        )
-        if not (query and phrases):
-            return Offer([0], [0], [0], [False], np.zeros((1, len(TIMING_FEATURES))))
+        request = passage.request(index, letters, passed_over)
+        bar = request and self._sampler.draw(request.query, DEFAULT_SLOTS, DEFAULT_WORDS, random)
+        if not (request and bar and bar.phrases):
+            return Offer([""], [0], [0], [0], [False], np.zeros((1, len(TIMING_FEATURES))))
+        phrases = passage.spell(request, bar, random)
         longer = passage.tokens[index].typed[: letters + 1].lower()
         return Offer(
             [phrase[0] for phrase in phrases],
             [len(phrase) for phrase in phrases],
+            bar.shown,
             [passage.match(index, [phrase])[1] for phrase in phrases],
-            [
-                lexicon.matcher.fits[lexicon.vocabulary.keys[phrase[0]], longer]
-                for phrase in phrases
-            ],
-            self._sampler.timing_features.of(query, phrases, tapped),
+            [completes(phrase[0], longer) for phrase in phrases],
+            self._sampler.timing_features.of(request.query, bar.phrases, tapped),
         )
 
 
@@ -70,10 +69,10 @@ class KeyboardState(NamedTuple):
     example: Example
     token: int
     letters: int  # typed of it so far
-    passed_over: frozenset[int]
+    passed_over: frozenset[str]
     tapped: bool  # the last keystroke accepted a word
     slot: int  # the phrase whose length is chosen next
-    showing: frozenset[int]  # first words in the slots before it, where they will still matter
+    showing: frozenset[str]  # first words in the slots before it, where they will still matter
     taking: int  # words that the typist will accept from those slots
 
     @property

@@ -9,7 +9,7 @@ import numpy as np
 
 from phrasebar.atomic import replacing
 from phrasebar.errors import ModelError
-from phrasebar.ngram.arpa import convert_arpa
+from phrasebar.ngram.arpa.convert import convert_arpa
 from phrasebar.ngram.model import Model, load_model
 from phrasebar.ngram.trie import LN10, ROOT, parents, score_sequence
 from phrasebar.text.files import read_blocks, read_lines

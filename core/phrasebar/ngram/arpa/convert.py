@@ -10,17 +10,17 @@ import numpy as np
 from phrasebar.atomic import replacing
 from phrasebar.compiled import Array
 from phrasebar.errors import ModelError
-from phrasebar.ngram.arpa_parsing import Section, parse_arpa
+from phrasebar.ngram.arpa.parsing import Section, parse_arpa
 from phrasebar.ngram.model import Model, save_model
-from phrasebar.ngram.tags import tag_words
 from phrasebar.ngram.trie import Level, assemble, parents
+from phrasebar.text.orthography import Orthography
 
 
 def convert_arpa(lines: Iterator[str], path: Path, blocklist: Sequence[str]) -> None:
     """Write a model that scores as the ARPA file does."""
     words, sections = parse_arpa(lines)
     trie = assemble(_link(sections, len(words)))
-    save_model(path, trie, words, words, tag_words(words), blocklist, spaced="")
+    save_model(path, trie, words, words, blocklist, Orthography())
 
 
 def _link(sections: list[Section], words: int) -> list[Level]:

@@ -1,0 +1,1 @@
+"""The ARPA text format, in which other toolkits keep n-gram models."""
