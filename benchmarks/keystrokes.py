@@ -104,7 +104,9 @@ def bars(data, count=50):
             if request := parse_request(lexicon, cursor := read_cursor(text)):
                 bar = sampler.draw(request.query, 3, 6, random)
                 forms = ([vocabulary.forms[word] for word in phrase] for phrase in bar.visible)
-                offers = ("".join(render(f, cursor, vocabulary.orthography)[1]) for f in forms)
+                offers = (
+                    "".join(texts) for _, texts, _ in render(forms, cursor, vocabulary.orthography)
+                )
                 rows.append([" ".join(text.split()[-6:]), *offers])
         table([name, "", "", ""], rows)
 

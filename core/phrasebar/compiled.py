@@ -18,6 +18,24 @@ def kernel(function: Function) -> Function:
     return _compile(function, _nrt=False, forceinline=True)
 
 
+def entry_kernel(function: Function) -> Function:
+    """A kernel that Python calls for each bar, always with arguments of the same types.
+
+    Only the first call's are checked: for nested tuples, that takes longer than a draw.
+    """
+    from numba import typeof
+
+    dispatcher: Any = kernel(function)
+    entry: Any = None
+
+    def call(*arguments: object) -> Any:
+        nonlocal entry
+        entry = entry or dispatcher.compile(tuple(map(typeof, arguments)))
+        return entry(*arguments)
+
+    return cast(Function, call)
+
+
 def allocating_kernel(function: Function) -> Function:
     """Compile a function that makes arrays."""
     return _compile(function)

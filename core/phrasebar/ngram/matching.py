@@ -39,7 +39,10 @@ def unaccented(text: str) -> str:
 
 
 def completes(word: str, prefix: str) -> bool:
-    return word.startswith(prefix) or unaccented(word).startswith(unaccented(prefix))
+    both = word + prefix
+    if both.isascii() and "'" not in both:
+        return word.startswith(prefix)
+    return unaccented(word).startswith(unaccented(prefix))
 
 
 def _swap(text: str, index: int) -> str:

@@ -42,9 +42,11 @@ def parse_request(
         word if word in ids and word not in private else vocabulary.stand_in(word)
         for word in cursor.context[-lexicon.context_words :]
     ]
-    kept = key if (key := fold(kept)) in ids else ""
+    kept = key if kept and (key := fold(kept)) in ids else ""
     passed = set(map(fold, passed_over))
-    known_passed = sorted([word for word in passed if word in ids and word not in private])
+    # A writer who slips was not watching the bar, so a correction is never passed over.
+    known_passed = [w for w in passed if completes(w, prefix) and w in ids and w not in private]
+    known_passed.sort()
     if not prefix:
         query = Query(
             context, "", False, cursor.punctuates, kept, lists.known_blocked, known_passed
@@ -75,8 +77,7 @@ def parse_request(
         kept,
         # A personal word that the model knows too must not be drawn twice.
         (*lists.known_blocked, *[key for key in personal if key in ids]),
-        # A writer who slips was not watching the bar, so a correction is never passed over.
-        [word for word in known_passed if completes(word, prefix)],
+        known_passed,
         [w for w in used if w in ids and w not in private],
         len(offered),
         cursor.typed[0].isupper()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phrasebar.compiled import Array, kernel
+from phrasebar.compiled import Array, entry_kernel, kernel
 from phrasebar.policy.features import MARK_BITS, MARK_MATRIX, split_weights, word_matrix
 from phrasebar.policy.kernels import candidates, sum_tree
 from phrasebar.policy.kernels.candidates import MARKS, OFFERED, Constraints, Workspace
@@ -153,7 +153,7 @@ def _list_candidates(
     yield chunk()
 
 
-@kernel
+@entry_kernel
 def _list_bar(
     workspace: Workspace,
     constraints: Constraints,

@@ -35,7 +35,8 @@ class Bar(NamedTuple):
         self, spellings: Sequence[str], personal_words: Sequence[str], random: np.random.Generator
     ) -> list[list[str]]:
         """The phrases in words. Personal words weigh the same, so each is a uniform choice."""
-        phrases = [[spellings[word] for word in phrase] for phrase in self.phrases]
+        spelling_of = spellings.__getitem__
+        phrases = [[*map(spelling_of, phrase)] for phrase in self.phrases]
         if personal_words:
             random.shuffle(personal := list(personal_words))
             for ids, phrase in zip(self.phrases, phrases, strict=True):

@@ -1,36 +1,41 @@
 """Turning drawn words into the text that a keyboard shows and inserts."""
 
+from collections.abc import Iterable, Iterator
+
 from phrasebar.text.cursor import Cursor
 from phrasebar.text.orthography import Orthography
 from phrasebar.text.tokens import OFFERED_PUNCTUATION, is_elided, is_literal
 
 
 def render(
-    forms: list[str], cursor: Cursor, orthography: Orthography
-) -> tuple[list[str], list[str], str]:
-    """Return a phrase's displayed words, its insertions, and the text to delete before them.
+    phrases: Iterable[list[str]], cursor: Cursor, orthography: Orthography
+) -> Iterator[tuple[list[str], list[str], str]]:
+    """For each phrase: its displayed words, its insertions, and the text to delete before them.
 
-    `forms` are the words in their usual case.
+    The phrases come with their words in their usual case.
     """
-    typed, lead, context = cursor.typed, cursor.lead, cursor.context
-    if cursor.apostrophe != "'":
-        forms = [form.replace("'", cursor.apostrophe) for form in forms]
-    capitals = typed.isupper() and typed[1:].isupper() and not forms[0].startswith(typed)
-    if capitals or (cursor.shouting and typed == typed.upper()):
-        forms = [form if is_literal(form) else form.upper() for form in forms]
-
-    words, insertions = [], []
-    for form in forms:
-        if form in OFFERED_PUNCTUATION:
-            lead = " " if form in orthography.spaced else ""
-        elif (
-            form.islower()
-            and (typed[:1].isupper() or orthography.starts_sentence(context))
-            and not is_literal(form)
-        ):
-            form = form[0].title() + form[1:]
-        words.append(form)
-        insertions.append(lead + form)
-        lead = "" if form[-1] in "'’" and is_elided(form) else " "
-        typed, context = "", (*context[-2:], form.lower())
-    return words, insertions, cursor.gap if forms[0] in OFFERED_PUNCTUATION else cursor.typed
+    typed, apostrophe = cursor.typed, cursor.apostrophe
+    first_capital = typed[:1].isupper() or orthography.starts_sentence(cursor.context)
+    shouting = cursor.shouting and typed == typed.upper()
+    in_capitals = first_capital and typed.isupper() and typed[1:].isupper()
+    for forms in phrases:
+        if apostrophe != "'":
+            forms = [form.replace("'", apostrophe) for form in forms]
+        if shouting or (in_capitals and not forms[0].startswith(typed)):
+            forms = [form if is_literal(form) else form.upper() for form in forms]
+        words, insertions, lead, capital, deleted = [], [], cursor.lead, first_capital, typed
+        for form in forms:
+            if capital and form.islower() and not is_literal(form):
+                form = form[0].title() + form[1:]
+            words.append(form)
+            if form.isalpha():
+                insertions.append(lead + form)
+                lead, capital = " ", False
+                continue
+            if form in OFFERED_PUNCTUATION:
+                lead = " " if form in orthography.spaced else ""
+                deleted = deleted if insertions else cursor.gap
+            insertions.append(lead + form)
+            lead = "" if is_elided(form) else " "
+            capital = orthography.starts_sentence((*cursor.context, *map(str.lower, words)))
+        yield words, insertions, deleted

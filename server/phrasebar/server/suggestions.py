@@ -101,18 +101,19 @@ class Suggester:
     ) -> None:
         vocabulary, cursor = self._lexicon.vocabulary, request.cursor
         phrases = bar.spell(vocabulary.forms, request.personal_words, self._random)
-        for slot, forms, log_propensities, shown in zip(
-            slots, phrases, bar.log_propensities, bar.shown, strict=False
+        shown = [phrase[:count] for phrase, count in zip(phrases, bar.shown, strict=True)]
+        add, rendered = response.suggestions.add, render(shown, cursor, vocabulary.orthography)
+        for slot, drawn, (words, insertions, deleted) in zip(
+            slots, bar.log_propensities, rendered, strict=False
         ):
-            if not shown:
-                continue
-            words, insertions, delete_before = render(forms[:shown], cursor, vocabulary.orthography)
-            response.suggestions.add(
-                words=words,
-                log_propensities=log_propensities[:shown],
-                log_propensity=sum(log_propensities[:shown]),
-                delete_before=delete_before,
-                delete_after=cursor.rest,
-                insertions=insertions,
-                slot=slot,
-            )
+            if words:
+                log_propensities = drawn[: len(words)]
+                add(
+                    words=words,
+                    log_propensities=log_propensities,
+                    log_propensity=sum(log_propensities),
+                    delete_before=deleted,
+                    delete_after=cursor.rest,
+                    insertions=insertions,
+                    slot=slot,
+                )

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phrasebar.compiled import Array, kernel
+from phrasebar.compiled import Array, entry_kernel, kernel
 from phrasebar.ngram.trie import LN10, ROOT, Trie, depth, lower_bound, seek, step
 from phrasebar.ngram.vocabulary import START_ID, UNKNOWN_ID
 from phrasebar.policy.features import CORRECTION, EXCLUDED, MARK_BITS
@@ -219,7 +219,7 @@ def take(workspace: Workspace, size: int, state: int, word: int) -> tuple[float,
     return log_base, 0, state
 
 
-@kernel
+@entry_kernel
 def base_log_probs(workspace: Workspace, context: Array, words: Array, log_probs: Array) -> None:
     """Fill in ln p0 of each word of each row, given the context and the words before it."""
     start, _ = begin(workspace, context)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phrasebar.compiled import Array, kernel
+from phrasebar.compiled import Array, entry_kernel, kernel
 from phrasebar.policy.features import split_weights
 from phrasebar.policy.kernels import candidates, sum_tree
 from phrasebar.policy.kernels.candidates import Constraints, Workspace
@@ -53,7 +53,7 @@ def build_tables(
     return Tables(lm, word_bias, mark_bias, tree)
 
 
-@kernel
+@entry_kernel
 def draw_bar(
     workspace: Workspace,
     tables: Tables,

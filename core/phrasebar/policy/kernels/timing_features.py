@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from phrasebar.compiled import Array, kernel
+from phrasebar.compiled import Array, entry_kernel
 from phrasebar.ngram.trie import LN10
 from phrasebar.policy.features import BASE_WEIGHTS, TIMING_FEATURES, USED, letters
 from phrasebar.policy.kernels import candidates
@@ -22,7 +22,7 @@ def base_tables(lexicon: Lexicon) -> tuple[Tables, Array]:
     return build_tables(lexicon, BASE_WEIGHTS), letters(lexicon.vocabulary)
 
 
-@kernel
+@entry_kernel
 def fill_features(
     workspace: Workspace,
     model: tuple[Tables, Array],

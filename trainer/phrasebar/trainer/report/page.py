@@ -63,7 +63,7 @@ def _examples(before: Sampler, after: Sampler) -> list[tuple[str, list[str], lis
             return []
         drawn = sampler.draw(parsed.query, count, words, random).visible
         forms = ([vocabulary.forms[word] for word in phrase] for phrase in drawn if phrase)
-        return ["".join(render(phrase, cursor, vocabulary.orthography)[1]) for phrase in forms]
+        return ["".join(texts) for _, texts, _ in render(forms, cursor, vocabulary.orthography)]
 
     openings = phrases(before, "", _EXAMPLES, 3)
     return [
