@@ -12,8 +12,9 @@ demo: $(VENV)/.run
 keyboard: $(VENV)/.run
 	$(BIN)/phrasebar demo --keyboard
 
+# Three processes, even on two cores: many tests spend their time waiting on a server.
 test: check $(VENV)/.browser
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 # The tests that lean hardest on dependencies, with the oldest ones that pyproject.toml allows.
 test-lowest: $(VENV)/.dev

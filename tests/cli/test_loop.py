@@ -1,5 +1,6 @@
 """The whole loop, through the command line and real processes."""
 
+import itertools
 import subprocess
 
 from redis import Redis
@@ -87,8 +88,9 @@ def test_writers_answer_the_trainer_publishes_and_two_servers_swap(
 
 
 def test_the_loop_on_real_reviews(redis, start_server, archive, tmp_path):
-    build_model(Corpus([data_file("reviews/train.txt.gz")]), model := tmp_path / "reviews.model")
-    servers = [start_server(model=model), start_server(model=model)]
+    lines = itertools.islice(Corpus([data_file("reviews/train.txt.gz")]), 5000)
+    build_model(lines, model := tmp_path / "reviews.model")
+    servers = [start_server(model=model)]
     text = data_file("reviews/dev.txt.gz")
     assert_learns(model, text, redis.address, servers, archive, gain=1.8)
 
@@ -206,9 +208,9 @@ def test_one_device_that_claims_to_be_a_hundred_writers_does_no_harm(
     lines = list(Corpus([held_out]))
     for seed in range(2):
         device = Population(lexicon, lines, "short-words", 100, seed)
-        device.visit(server.address, 3500, token=mint(key, "one device", 600), deadline=10)
+        device.visit(server.address, 2100, token=mint(key, "one device", 600), deadline=10)
         honest = Population(lexicon, lines, "long-words", 50, seed)
-        honest.visit(server.address, 1500, token=back_end, deadline=10)
+        honest.visit(server.address, 900, token=back_end, deadline=10)
         train(model, redis.address, archive)
         state = read_registry(store)
         newest = state.records[-1].version

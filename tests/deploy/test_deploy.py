@@ -100,7 +100,7 @@ def test_their_commands_run(source, model, tmp_path, stack, monkeypatch):
 
 
 def test_prometheus_answers_every_dashboard_query(
-    model, held_out, redis, server, archive, tmp_path, stack
+    reference, model, held_out, redis, server, archive, tmp_path, stack
 ):
     scrapes = [
         {
@@ -134,7 +134,7 @@ def test_prometheus_answers_every_dashboard_query(
             ]
 
     eventually(lambda: values("up"))
-    result("simulate", held_out, "--model", model, "--server", server.address)
+    result("simulate", held_out, "--model", model, "--server", server.address, "--bars", 800)
     result(
         "train",
         "--model",

@@ -1,6 +1,6 @@
 """What became of each bar that one text field showed."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from phrasebar.client.outbox import Outbox
 from phrasebar.v1.suggestion_pb2 import Episode, Outcome
@@ -14,7 +14,7 @@ class ShownBar:
     slot: int = 0
     words_accepted: int = 0
     revision: int = 0
-    episode: Episode = field(default_factory=Episode)
+    episode: Episode | None = None  # only a bar with a ticket has one
     episode_ended: bool = False
 
     def outcome(self) -> Outcome:
@@ -30,15 +30,17 @@ class ShownBar:
 class OutcomeTracker:
     def __init__(self, outbox: Outbox) -> None:
         self._outbox = outbox
-        self._open: list[ShownBar] = []  # the bars shown since this word was begun
+        self._open: list[tuple[ShownBar, Episode]] = []  # those to report, since this word began
 
     def show(self, ticket: bytes, words: int) -> ShownBar:
         bar = ShownBar(ticket)
-        if ticket and not self._outbox.admit(bar.outcome()):
+        if ticket and self._outbox.admit(bar.outcome()):
+            bar.episode = episode = Episode()
+            self._open = [*self._open[-_LONGEST_EPISODE:], (bar, episode)]
+        else:
             bar.ticket = b""
-        self._open = [*self._open[-_LONGEST_EPISODE:], bar]
-        for shown in self._open:
-            shown.episode.words_shown += words
+        for _, episode in self._open:
+            episode.words_shown += words
         return bar
 
     def credit(self, bar: ShownBar, slot: int, words_accepted: int) -> None:
@@ -46,9 +48,9 @@ class OutcomeTracker:
         self._revise(bar)
 
     def keystroke(self, characters: int, ends_word: bool) -> None:
-        for bar in self._open:
-            bar.episode.keystrokes += 1
-            bar.episode.characters += max(characters, 0)
+        for bar, episode in self._open:
+            episode.keystrokes += 1
+            episode.characters += max(characters, 0)
             if ends_word:
                 bar.episode_ended = True
                 self._revise(bar)

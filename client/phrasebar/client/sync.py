@@ -121,6 +121,7 @@ class Keyboard(ConnectedField):
         self._client = client
         self._changed = threading.Condition(self._lock)
         self._call: Any = None
+        self._requests: queue.SimpleQueue[api.SuggestRequest | None] | None = None  # of that call
         self._sent_at: float | None = None
         self._closed = False
         client._keyboards.add(self)
@@ -152,19 +153,23 @@ class Keyboard(ConnectedField):
     def _on_edit(self) -> None:
         if self._is_stalled:
             self._call.cancel()
+        self._ask()
         self._changed.notify_all()
+
+    def _ask(self) -> None:
+        """Keep one request in flight, always for the latest text. The caller holds the lock."""
+        if self._requests and self._sent_at is None and not self.is_current:
+            self._sent_at = time.monotonic()
+            self._requests.put(self.request())
 
     def _run(self) -> None:
         while not self._closed:
-            requests: queue.SimpleQueue[api.SuggestRequest | None] = queue.SimpleQueue()
             try:
-                self._converse(requests)
+                self._converse()
             except grpc.RpcError as error:
                 self._pause_after(self._client._failure(error))
             except ClientError as error:
                 self._pause_after(error)
-            finally:
-                requests.put(None)
             time.sleep(connection.retry_delay())
 
     def _pause_after(self, error: ClientError) -> None:
@@ -172,29 +177,29 @@ class Keyboard(ConnectedField):
             if self._is_stalled and error.code == grpc.StatusCode.CANCELLED:
                 error = ClientError.of_silence(self._client.address)
             self._sent_at, edits = None, self._edits
-            if not self._note_failure(error):
+            if self.is_current or not self._note_failure(error):
                 self._changed.wait_for(lambda: self._closed or self._edits != edits)
 
-    def _converse(self, requests: "queue.SimpleQueue[api.SuggestRequest | None]") -> None:
-        """Keep one request in flight, always for the latest text."""
+    def _converse(self) -> None:
         metadata = self._client._authorise()  # outside the lock: edits must not wait for a sign-in
         with self._changed:
             if self._closed:
                 return
+            self._requests = requests = queue.SimpleQueue[api.SuggestRequest | None]()
             self._call = self._client.stub.SuggestStream(
                 iter(requests.get, None), metadata=metadata
             )
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._closed or not self.is_current)
-                requests.put(self.request())
-                self._sent_at = time.monotonic()
-            response = next(self._call, None)
-            with self._changed:
-                self._sent_at = None
-                if response is None or self._closed:
-                    return
-                self._error, shown = None, self.show(response)
-                self._changed.notify_all()
-            if shown:
-                self._announce_bar()
+            self._sent_at = None
+            self._ask()
+        try:
+            for response in self._call:
+                with self._changed:
+                    self._sent_at = self._error = None
+                    shown = not self._closed and self.show(response)
+                    self._ask()
+                    self._changed.notify_all()
+                if shown:
+                    self._announce_bar()
+        finally:
+            self._requests = None
+            requests.put(None)

@@ -6,11 +6,11 @@ are used as they are. docs/formats.md has the details.
 
 import hashlib
 import json
-import mmap
 import os
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -105,23 +105,25 @@ def load_model(path: Path) -> Model:
         checksum = file.readline(65).strip()
         start = file.tell()
         # A copy, since mapping the file would crash the process if anything wrote over it.
-        data = mmap.mmap(-1, os.fstat(file.fileno()).st_size, mmap.MAP_PRIVATE)
+        # Arrays this large get huge pages, which makes walks through the trie quicker.
+        data = np.empty(os.fstat(file.fileno()).st_size, np.uint8)
         file.seek(0)
-        file.readinto(data)
-    if hashlib.sha256(memoryview(data)[start:]).hexdigest().encode() != checksum:
+        file.readinto(data.data)
+        file.seek(start)
+        header = file.readline()
+    if hashlib.sha256(data.data[start:]).hexdigest().encode() != checksum:
         raise ModelError(f"{path} is truncated or damaged: copy or build it again")
-    data.seek(start)
+    data.flags.writeable = False
     try:
-        return _read(data, checksum[:12].decode(), int(magic.removeprefix(_MAGIC)))
+        trie, vocabulary = _read(json.loads(header), data.data, start + len(header))
     except (ValueError, KeyError, TypeError, OverflowError) as error:
         raise ModelError(f"{path} is not a well-formed model: {error}") from error
+    return Model(trie, vocabulary, checksum[:12].decode(), int(magic.removeprefix(_MAGIC)))
 
 
-def _read(data: mmap.mmap, version: str, format_: int) -> Model:
+def _read(header: Any, view: memoryview, offset: int) -> tuple[Trie, Vocabulary]:
     """Format 1 has no roots, and of its orthography only `spaced`."""
-    header = json.loads(data.readline())
-    lengths = {"roots": 0} | header["lengths"]
-    arrays, offset, view = {}, data.tell(), memoryview(data).toreadonly()
+    lengths, arrays = {"roots": 0} | header["lengths"], {}
     for name, dtype in _DTYPES.items():
         offset += -offset % _ALIGNMENT
         arrays[name] = np.frombuffer(view, dtype, lengths[name], offset)
@@ -145,7 +147,7 @@ def _read(data: mmap.mmap, version: str, format_: int) -> Model:
         **{n: frozenset(header[n]) for n in Orthography._fields if n in header}
     )
     vocabulary = Vocabulary(words, forms, tags, unigrams, header["blocklist"], roots, orthography)
-    return Model(trie, vocabulary, version, format_)
+    return trie, vocabulary
 
 
 @kernel
