@@ -14,6 +14,7 @@ keyboard: $(VENV)/.run
 
 # Three processes, even on two cores: many tests spend their time waiting on a server.
 test: check $(VENV)/.browser
+	$(BIN)/python -m tests.preloaded  # compiles the kernels once, and not in each process
 	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 # The tests that lean hardest on dependencies, with the oldest ones that pyproject.toml allows.

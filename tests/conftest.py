@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from benchmarks.common import LOG_ALL
-from phrasebar.cli.local.processes import embedded_redis, local_server
+from phrasebar.cli.local.processes import embedded_redis
 from phrasebar.client import Client
 from phrasebar.ngram.build import build_model
 from phrasebar.ngram.model import load_model
@@ -19,7 +19,7 @@ from phrasebar.server.keys import make_local_key_file
 from phrasebar.store.connection import Store
 from phrasebar.trainer.logs.archive import Archive
 from tests.corpus import ODDITIES, reviews
-from tests.support import publish
+from tests.support import publish, serving
 
 settings.register_profile(
     "seeded",
@@ -37,7 +37,7 @@ def private_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("PHRASEBAR_")]:
             patch.delenv(name)
-        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # hundreds of commands start
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # dozens of commands start cold
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         make_local_key_file().write_text("a fixed key, so that cohorts repeat\n")
         yield
@@ -100,8 +100,8 @@ def start_server(model, redis, tmp_path, stack):
 
     def start(*arguments, model=model, redis=redis.address):
         log = tmp_path / f"server-{(number := next(numbers))}.log"
-        options = map(str, (*LOG_ALL, "--seed", number, *arguments))
-        return stack.enter_context(local_server(model, redis, log, *options))
+        options = (*LOG_ALL, "--seed", number, *arguments)
+        return stack.enter_context(serving(model, redis, log, *options))
 
     return start
 
@@ -123,7 +123,7 @@ def shared_client(model, tmp_path_factory):
     folder, options = tmp_path_factory.mktemp("shared"), ("--writer-rate=0", "--seed=0", *LOG_ALL)
     with (
         embedded_redis(folder / "redis") as redis,
-        local_server(model, redis.address, folder / "log", *options) as server,
+        serving(model, redis.address, folder / "log", *options) as server,
         Client(server.address, deadline=10) as client,
     ):
         publish(Store(redis.address), REFERENCE, client)

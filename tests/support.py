@@ -1,11 +1,11 @@
 """Helpers for tests that use real processes."""
 
-import functools
+import contextlib
 import json
 import os
-import resource
 import shutil
 import subprocess
+import tempfile
 import urllib.request
 from pathlib import Path
 
@@ -13,11 +13,12 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.common import eventually
-from phrasebar.cli.local.processes import PHRASEBAR
+from phrasebar.cli.local.processes import PHRASEBAR, Running, wait_for_line
 from phrasebar.store import events
 from phrasebar.store.registry_io import update_registry
 from phrasebar.trainer.logs.reader import Window, read_log
 from phrasebar.v1.event_pb2 import Event, Ticket
+from tests.forked import Command
 
 ROOT = Path(__file__).parent.parent
 LMPLZ = ROOT / "tests/ngram/lmplz"
@@ -36,9 +37,30 @@ def program(name):
     return shutil.which(name)
 
 
-def run(*arguments, **options):
-    command = [*PHRASEBAR, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=240, **options)
+def run(*arguments, env=None, most_bytes=None, **piped):
+    if piped:
+        command = [*PHRASEBAR, *map(str, arguments)]
+        return subprocess.run(
+            command, capture_output=True, text=True, timeout=240, env=env, **piped
+        )
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
+        outputs = Path(folder, "stdout"), Path(folder, "stderr")
+        stack.callback((process := Command(arguments, *outputs, env, most_bytes)).stop)
+        code = process.wait(240)
+        return subprocess.CompletedProcess(
+            arguments, code, *(o.read_text("utf-8") for o in outputs)
+        )
+
+
+@contextlib.contextmanager
+def serving(model, redis, log, *arguments):
+    ports = ("--listen", "127.0.0.1:0", "--metrics", "127.0.0.1:0")
+    process = Command(["serve", "--model", model, "--redis", redis, *ports, *arguments], log, log)
+    try:
+        ready = json.loads(wait_for_line(process, log, lambda line: '"event": "serving"' in line))
+        yield Running(process, ready["listen"], log, ready["metrics"])
+    finally:
+        process.stop()
 
 
 def result(*arguments, **options):
@@ -49,8 +71,7 @@ def result(*arguments, **options):
 
 def refusal(*arguments, code=1, **options):
     """The one line that a failing command prints, within 2 GiB."""
-    cap = functools.partial(resource.setrlimit, resource.RLIMIT_DATA, (2 << 30, 2 << 30))
-    done = run(*arguments, preexec_fn=cap, **options)
+    done = run(*arguments, most_bytes=2 << 30, **options)
     lines = [line for line in done.stderr.splitlines() if not line.startswith('{"time"')]
     assert (done.returncode, len(lines)) == (code, 1), done.stderr
     return lines[0]

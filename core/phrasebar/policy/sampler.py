@@ -69,6 +69,7 @@ class Sampler:
         self._stop_below, timing = policy.stop_below or 0.0, policy.learned_timing
         self._stop_rule = stop_rule(lexicon.model, policy.stop_below)
         self._timing = timing and (self.timing_features, timing.matrix, timing.exploration)
+        self.draw(Query(["."]), 1, 1, np.random.default_rng())  # compile now, and not in a request
 
     @cached_property
     def timing_features(self) -> TimingFeatures:

@@ -8,14 +8,12 @@ import ssl
 from collections.abc import Callable
 
 import grpc
-import numpy as np
 import uvloop
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from phrasebar.errors import ConfigError
 from phrasebar.policy.lexicon import Lexicon
-from phrasebar.policy.query import Query
 from phrasebar.server import limits
 from phrasebar.server.config import Config
 from phrasebar.server.keys import Keyring, make_local_key_file, read_secrets
@@ -44,9 +42,7 @@ class Worker:
         keyring = Keyring(read_secrets(config.key_file or make_local_key_file()))
         self._tls = _read_tls(config)
         self._policies = Policies(lexicon, store, metrics)
-        # Compile and index now, and not in a request.
-        self._policies.snapshot.live.draw(Query(["."]), 1, 1, np.random.default_rng())
-        lexicon.vocabulary.scripts  # noqa: B018
+        lexicon.vocabulary.scripts  # noqa: B018 - worked out now, and not in a request
         self._suggester = suggester = Suggester(lexicon, keyring, metrics, config.log_share)
         reporter = Reporter(store, keyring, metrics, config.ticket_hours)
         self._service = Service(config, self._policies, suggester, reporter, metrics)

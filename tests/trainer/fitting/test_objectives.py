@@ -28,7 +28,7 @@ REQUESTS = [
     ("thank", {"continuing": {"slot": 0, "next_word": "you"}}),
     ("qwxz dont", {"max_words": 1}),
     ("We went to P", {}),
-    ("I want ti", {}),
+    ("it was si", {}),
     ("Thaddeus had th", {}),
     ("a soup-sal", {}),
 ]

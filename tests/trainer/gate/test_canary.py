@@ -86,3 +86,12 @@ def test_a_canary_takes_enough_writers_to_be_judged_up_to_half():
     precise, noisy = Interval(1, 0.999, 1.001), Interval(1, 0.9, 1.1)
     cases = ((precise, 256), (precise, 100), (precise, 45), (noisy, 256))
     assert [canary_share(0.1, *case, days=1) for case in cases] == [1 / 8, 1 / 4, 1 / 2, 1 / 2]
+
+
+def test_with_nothing_published_the_default_is_trained_under_its_own_reward(
+    lexicon, lines, store, archive
+):
+    deployment = Deployment(lexicon, lines, Writer(lexicon, "long-words"), store, archive, seed=0)
+    run = deployment.night(2000)
+    assert (run.decision in ("canary", "published"), run.evidence["reward"]) == (True, "keystrokes")
+    assert run.candidate["timing"] == PRESETS["default"].to_dict()["timing"]

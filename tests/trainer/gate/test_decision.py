@@ -50,7 +50,7 @@ def judge(lexicon, log, live=REFERENCE, objective="default", reward=word_accepte
 def test_it_publishes_a_true_gain_and_goes_on_exploring(
     lexicon, lines, simulate, random, kind, objective
 ):
-    verdict = judge(lexicon, log := simulate(kind, 4000), objective=objective)
+    verdict = judge(lexicon, log := simulate(kind, 2500), objective=objective)
     queries = read_queries(lexicon, sample_contexts(lines, 3000, random))
     writer = Writer(lexicon, kind)
     before, after = (
@@ -102,7 +102,8 @@ def test_typists_teach_it_to_save_keystrokes(lexicon, lines, simulate, random):
 )
 def test_it_declines_a_misleading_log(lexicon, simulate, random, spoil, reason):
     log = simulate("put-off", 4000, live := Policy(weights={"lm": 0.8}))
-    verdict = judge(lexicon, schema.from_rows(spoil(log.to_pylist(), random)), live)
+    objective = "default" if spoil is noise else "paper"  # the other checks ignore the fit
+    verdict = judge(lexicon, schema.from_rows(spoil(log.to_pylist(), random)), live, objective)
     assert not verdict.publish
     assert reason in verdict.reason
 
