@@ -53,7 +53,7 @@ def test_a_folder_is_read_in_order_without_hidden_files(tmp_path):
         ("a.csv", b"id,text\n1,unquoted, comma\n", "line 2: more cells"),
         ("a.jsonl", b'{"body": "x"}\n', "--column from body"),
         ("a.json", b'[\n{"text": "x"}\n]', "one JSON object per line"),
-        ("a.gz", gzip.compress(b"some text " * 99)[:-9], "damaged gzip"),
+        ("a.gz", gzip.compress(b"some text " * 99, mtime=0)[:-9], "damaged gzip"),
     ],
 )
 def test_a_bad_file_is_named_with_its_cause(tmp_path, name, content, cause):
