@@ -1,7 +1,7 @@
 """`phrasebar` commands as real processes, forked from one with its libraries and kernels loaded.
 
-Loading those takes longer than most commands do. The manual's, the demo's and the deployments'
-tests start commands cold.
+Loading those takes longer than most commands do. The tests of the demo, the deployments and
+the faults start commands cold.
 """
 
 import multiprocessing

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -14,7 +15,7 @@ from phrasebar.cli.local.processes import free_port, wait_for_line
 from phrasebar.cli.main import build_command
 from phrasebar.server.writer_tokens import verify
 from tests.corpus import reviews
-from tests.support import ROOT, program
+from tests.support import ROOT, program, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -32,7 +33,8 @@ def execute(command, address, **options):
     return done.stdout
 
 
-def test_from_a_corpus_to_retraining_and_rollback(tmp_path, held_out, stack):
+def test_from_a_corpus_to_retraining_and_rollback(tmp_path, held_out, stack, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "corpus.txt").write_text("\n".join(reviews(2000)), "utf-8")
     shutil.copy(held_out, tmp_path / "held-out.txt")
     address, port = f"127.0.0.1:{free_port()}", free_port()
@@ -64,7 +66,13 @@ def test_from_a_corpus_to_retraining_and_rollback(tmp_path, held_out, stack):
             wait_for_line(process, log, lambda text: "serving" in text or "Ready to accept" in text)
         else:
             server = {"PHRASEBAR_SERVER": address} if line.startswith("phrasebar suggest") else {}
-            output += execute(["sh", "-c", line], address, cwd=tmp_path, env=env | server)
+            if ">" in line:
+                execute(["sh", "-c", line], address, env=env)
+                continue
+            name, *arguments = shlex.split(line.replace("127.0.0.1:50051", address))
+            done = run(*arguments, env=env | server)
+            assert (name, done.returncode) == ("phrasebar", 0), f"{line}\n{done.stderr}"
+            output += done.stdout
     decisions = re.findall(r"decision +(\w+)", output)
     assert {"published", "promoted"} & set(decisions[:2])
     assert decisions[2] == "published"

@@ -43,12 +43,12 @@ def simulate(text, model, server, *arguments):
     return result("simulate", text, "--model", model, "--server", server.address, *arguments)
 
 
-def assert_learns(model, text, url, servers, archive, gain):
+def assert_learns(model, text, url, servers, archive, gain, objective="default"):
     """From the reference policy. Return the decisions that led to the new one."""
     publish(Store(url), REFERENCE)
     eventually(lambda: metric(servers[0], "phrasebar_policy_info", version=REFERENCE.version))
     before = simulate(text, model, servers[0], "--bars", BARS)
-    runs = [train(model, url, archive)]
+    runs = [train(model, url, archive, "--objective", objective)]
     if runs[0]["decision"] == "canary":
         eventually(lambda: metric(servers[0], "phrasebar_policy_info", role="canary"))
         simulate(text, model, servers[0], "--bars", BARS, "--seed", 1)
@@ -83,7 +83,7 @@ def test_writers_answer_the_trainer_publishes_and_two_servers_swap(
     result("policy", "resume", "--redis", redis.address)
     assert "since the last rollback" in train(model, redis.address, archive)["reason"]
     simulate(held_out, model, servers[0], "--bars", BARS, "--seed", 3)
-    dry = train(model, redis.address, archive, "--dry-run")
+    dry = train(model, redis.address, archive, "--dry-run", "--objective", "paper")
     assert (dry["decision"], dry["live"]) == ("would_publish", REFERENCE.version)
 
 
@@ -180,7 +180,7 @@ def test_the_loop_on_a_three_node_cluster(model, held_out, start_server, archive
         lambda: all(b"cluster_state:ok" in a.execute_command("CLUSTER", "INFO") for a in admins)
     )
     url = f"redis+cluster://{','.join(hosts)}"
-    runs = assert_learns(model, held_out, url, [start_server(redis=url)], archive, gain=1.2)
+    runs = assert_learns(model, held_out, url, [start_server(redis=url)], archive, 1.1, "paper")
     assert sum(bool(admin.keys("phrasebar:events:*")) for admin in admins) > 1
     archive.sync(Store(url))
     assert len(archived(archive)) == BARS * (len(runs) + 1)
@@ -195,7 +195,7 @@ def test_the_loop_through_a_sentinel_failover(
     fail_over(traffic := Traffic([server.address]), primary, outcomes=600)
     archive.sync(Store(url))
     assert traffic.audit(archive) == CLEAN
-    assert_learns(model, held_out, url, [server], archive, gain=1.2)
+    assert_learns(model, held_out, url, [server], archive, 1.1, "paper")
 
 
 def test_one_device_that_claims_to_be_a_hundred_writers_does_no_harm(

@@ -143,8 +143,8 @@ def test_prometheus_answers_every_dashboard_query(
         redis.address,
         "--archive",
         archive.path,
-        "--settle",
-        0,
+        "--settle=0",
+        "--objective=paper",
     )
     eventually(lambda: values('phrasebar_job_figure{figure="gain"}'))
     panels = json.loads((DEPLOY / "grafana/dashboards/phrasebar.json").read_text())["panels"]

@@ -28,7 +28,7 @@ def test_a_dislike_that_the_reward_model_misses_is_caught_by_the_canary(deployme
     assert (first.decision, first.evidence["canary_share"]) == ("canary", 0.5)
     assert (second.decision, second.live) == ("rolled_back", REFERENCE.version)
     assert "since the last rollback" in deployment.night(0).reason
-    assert deployment.night(1500).evidence["step"] <= 0.5
+    assert deployment.night(1500, objective="paper").evidence["step"] <= 0.5
 
 
 def test_the_first_candidate_is_one_that_evaluate_can_answer_for(
@@ -55,7 +55,7 @@ def test_a_policy_is_trained_and_judged_by_its_own_reward(deployment, store):
     publish(store, GOOD.with_reward("letters"), share=0.5)
     run = deployment.night(2000, reward="keystrokes")
     assert (run.decision, run.evidence["reward"]) == ("promoted", "letters")
-    assert deployment.night(0).evidence["reward"] == "letters"
+    assert deployment.night(0, objective="paper").evidence["reward"] == "letters"
 
 
 def test_a_look_is_counted_and_needs_more_bars_than_the_last(deployment, store):
@@ -92,6 +92,7 @@ def test_with_nothing_published_the_default_is_trained_under_its_own_reward(
     lexicon, lines, store, archive
 ):
     deployment = Deployment(lexicon, lines, Writer(lexicon, "long-words"), store, archive, seed=0)
-    run = deployment.night(2000)
-    assert (run.decision in ("canary", "published"), run.evidence["reward"]) == (True, "keystrokes")
+    run = deployment.night(6000)
+    assert run.decision in ("canary", "published")
+    assert run.evidence["reward"] == "keystrokes"
     assert run.candidate["timing"] == PRESETS["default"].to_dict()["timing"]

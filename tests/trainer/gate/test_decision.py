@@ -66,14 +66,13 @@ def test_it_publishes_a_true_gain_and_goes_on_exploring(
 
 def test_writers_who_all_fall_in_one_fold_teach_nothing(lexicon, simulate):
     log = simulate(bars=2400, writers=120)
-    assert not judge(lexicon, log.filter(folds(log, FOLDS) == 0)).publish
+    assert not judge(lexicon, log.filter(folds(log, FOLDS) == 0), objective="paper").publish
 
 
 def test_logs_of_several_policies_train_together(lexicon, simulate):
     live = Policy(weights={"lm": 2, "long_word": 1})
-    verdict = judge(
-        lexicon, pa.concat_tables([simulate(bars=1500), simulate(bars=800, policy=live)]), live
-    )
+    log = pa.concat_tables([simulate(bars=1500), simulate(bars=800, policy=live)])
+    verdict = judge(lexicon, log, live)
     assert (verdict.publish, verdict.evidence["bars_fitted"], verdict.evidence["bars_judged"]) == (
         True,
         2300,
