@@ -53,7 +53,7 @@ $(BIN)/pip:
 
 $(VENV)/.dev: EXTRAS := [dev]
 $(VENV)/.run $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet -c constraints.txt -e '.$(EXTRAS)'
+	$(BIN)/pip install --quiet --no-compile -c constraints.txt -e '.$(EXTRAS)'
 	touch $@
 
 # The browser tests are skipped, with a reason, if there is no Chromium and none can be fetched.
