@@ -81,9 +81,8 @@ class Traffic:
         long = [sum(len(word) >= 6 for word in offer.words) for offer in response.suggestions]
         slot = long.index(max(long))
         words = long[slot] + revision if long[slot] > 1 and random.random() < 0.9 else 0
-        return Outcome(
-            ticket=response.ticket, slot=slot, words_accepted=min(words, 6), revision=revision
-        )
+        words = min(words, len(response.suggestions[slot].words))
+        return Outcome(ticket=response.ticket, slot=slot, words_accepted=words, revision=revision)
 
     def _retry(self, call, *arguments, **fields):
         give_up = time.monotonic() + PATIENCE_SECONDS
@@ -118,6 +117,7 @@ class Deployment(contextlib.ExitStack):
         self.addresses = [f"127.0.0.1:{free_port()}" for _ in range(2)]
         self._start_redis()
         self.store, self.archive = Store(self._redis.address), Archive(folder / "archive")
+        registry_io.update_registry(self.store, lambda state: state.publishing(REFERENCE, {}))
         self._servers = [self._start_server(address) for address in self.addresses]
 
     def kill_a_server(self):

@@ -15,7 +15,7 @@ from scipy.stats import rankdata
 
 from benchmarks.common import main, table
 from phrasebar.cli.local.processes import embedded_redis, local_server
-from phrasebar.client import Client
+from phrasebar.client import Client, Keyboard, Preferences
 from phrasebar.store.connection import Store
 from phrasebar.text.tokens import fold, is_word
 from phrasebar.trainer.logs import archive_files
@@ -46,8 +46,8 @@ def type_messages(lexicon, server, store, archive, messages):
         with Client(server, deadline=10) as client:
             for number, text in enumerate(messages):
                 client.writer_id = f"writer-{number % WRITERS}"
-                keyboard, habits = client.keyboard(), (TAKING, IGNORING)[number % WRITERS % 2]
-                keyboard.show = _noting(keyboard, lexicon, number, places)
+                keyboard = NotingKeyboard(client, lexicon, number, places)
+                habits = (TAKING, IGNORING)[number % WRITERS % 2]
                 type_passage(keyboard, lexicon, text, habits, Tally())
                 keyboard.close()
     finally:
@@ -57,17 +57,17 @@ def type_messages(lexicon, server, store, archive, messages):
     return places
 
 
-def _noting(keyboard, lexicon, message, places):
-    show = keyboard.show
+class NotingKeyboard(Keyboard):
+    def __init__(self, client, lexicon, message, places):
+        self._lexicon, self._message, self._places = lexicon, message, places
+        super().__init__(client, Preferences(), None)
 
-    def noted(response):
-        if (shown := show(response)) and response.ticket:
+    def show(self, response):
+        if (shown := super().show(response)) and response.ticket:
             ticket = Ticket.FromString(response.ticket[1:-16])
-            begun = len(Passage(lexicon, keyboard.text).tokens)
-            places[ticket.id.hex()] = message, begun - bool(ticket.prefix)
+            begun = len(Passage(self._lexicon, self.text).tokens)
+            self._places[ticket.id.hex()] = self._message, begun - bool(ticket.prefix)
         return shown
-
-    return noted
 
 
 def attack(lexicon, archive, messages, places):

@@ -9,6 +9,8 @@ import os
 import resource
 import sys
 
+import psutil
+
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["tests.preloaded"])
 
@@ -38,6 +40,7 @@ class Command(_CONTEXT.Process):
         os.environ.clear()
         os.environ.update(env)
         if most_bytes:
+            most_bytes += psutil.Process().memory_info().data
             resource.setrlimit(resource.RLIMIT_DATA, (most_bytes, most_bytes))
         main()
 

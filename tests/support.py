@@ -70,7 +70,7 @@ def result(*arguments, **options):
 
 
 def refusal(*arguments, code=1, **options):
-    """The one line that a failing command prints, within 2 GiB."""
+    """The one line that a failing command prints, within 2 GiB more than it starts with."""
     done = run(*arguments, most_bytes=2 << 30, **options)
     lines = [line for line in done.stderr.splitlines() if not line.startswith('{"time"')]
     assert (done.returncode, len(lines)) == (code, 1), done.stderr
