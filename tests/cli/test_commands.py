@@ -163,6 +163,17 @@ def test_simulate_fit_evaluate_and_export(model, held_out, tmp_path):
     assert result("log", "export", log, "-o", tmp_path / "log.csv") == {"bars": 2000}
 
 
+def test_a_log_of_the_default_is_fitted_and_evaluated_from_it(model, held_out, tmp_path):
+    log, options = tmp_path / "log.parquet", ("--model", model)
+    result("simulate", held_out, *options, "--policy", "default", "-o", log)
+    assert result("evaluate", log, *options)["estimates"][0]["mean_weight"] == pytest.approx(1)
+    fitted = result("fit", log, *options, "--objective", "paper", "-o", tmp_path / "fitted.json")
+    assert (fitted["weights"]["long_word"] > 0, "stop_below" in fitted["timing"]) == (True, True)
+    assert "stop_below" in refusal(
+        "fit", log, *options, "--policy", "reference", "-o", tmp_path / "f"
+    )
+
+
 def test_a_seed_repeats_a_typists_log_and_its_fit(model, held_out, tmp_path):
     def once(log):
         options = ("--model", model, "--writer", "typist", "--seed", 5, "--bars", 600)

@@ -12,7 +12,7 @@ from phrasebar.cli.schedule import repeat
 from phrasebar.errors import LogError
 
 if TYPE_CHECKING:
-    from phrasebar.policy.policy import Timing
+    from phrasebar.policy.policy import Policy
     from phrasebar.trainer.estimation.batch import LoggedBatch
     from phrasebar.trainer.run import Plan, Trainer
 
@@ -27,7 +27,7 @@ MaxBars = Annotated[int, Option(min=1000, help="Above this many bars, use a rand
 Every = Annotated[str | None, Option(metavar="DURATION", help="Stay up, and run this often.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Decide, but publish nothing.")]
 PolicyName = Annotated[
-    str, Option(help="A policy file, or a preset: default, reference or keystrokes.")
+    str | None, Option(help="A policy file or preset. Default: the preset that suits the log.")
 ]
 MAX_BARS = 100_000  # ample for two dozen weights; it bounds the time and memory of a run
 
@@ -111,23 +111,21 @@ def fit(
     log: shared.Log,
     model: shared.Model,
     output: shared.Output,
-    policy: Annotated[str, Option(help="Where to start: a policy file or a preset.")] = "reference",
+    policy: PolicyName = None,
     objective: Objective = "default",
     reward: shared.Reward = None,
     window: shared.Window = None,
     max_bars: MaxBars = MAX_BARS,
     as_json: shared.Json = False,
 ) -> None:
-    """Fit weights to any log and write a policy file. Nothing checks or publishes it.
+    """Fit weights to any log, from --policy, and write a file. Nothing checks or publishes it.
 
     Example: phrasebar fit log.parquet --model my.model -o fitted.json
     """
     from phrasebar.atomic import replacing
-    from phrasebar.policy.presets import load_policy
     from phrasebar.trainer.fitting.methods import OBJECTIVES, fit_whole
 
-    parent = load_policy(policy).with_reward(reward)
-    batch, _ = _read_batch(log, model, parent.reward, window, max_bars, parent.timing)
+    parent, batch, _ = _read_batch(log, model, policy, reward, window, max_bars)
     fitted = fit_whole(batch, parent, OBJECTIVES[objective])
     with replacing(output) as draft:
         draft.write_text(fitted.to_json() + "\n", "utf-8")
@@ -138,7 +136,7 @@ def fit(
 def evaluate(
     log: shared.Log,
     model: shared.Model,
-    policy: PolicyName = "reference",
+    policy: PolicyName = None,
     weighting: Annotated[
         Literal["phrase", "joint", "bar"], Option(help="Which words' ratios make a weight.")
     ] = "joint",
@@ -151,11 +149,9 @@ def evaluate(
 
     Example: phrasebar evaluate archive --model my.model --policy fitted.json
     """
-    from phrasebar.policy.presets import load_policy
     from phrasebar.trainer.estimation import evaluation
 
-    candidate = load_policy(policy)
-    batch, bars = _read_batch(log, model, reward, window, max_bars, candidate.timing)
+    candidate, batch, bars = _read_batch(log, model, policy, reward, window, max_bars)
     log_weights = evaluation.phrase_log_weights(batch, candidate, weighting)
     result = evaluation.evaluate(batch, log_weights)
     if as_json:
@@ -196,13 +192,30 @@ def _run(job: Callable[[], object], every: str | None, as_json: bool) -> None:
 
 
 def _read_batch(
-    log: Path, model: Path, reward: str, window: str | None, max_bars: int, timing: "Timing | None"
-) -> tuple["LoggedBatch", int]:
+    log: Path,
+    model: Path,
+    name: str | None,
+    reward: shared.RewardName | None,
+    window: str | None,
+    max_bars: int,
+) -> tuple["Policy", "LoggedBatch", int]:
+    """The policy, the bars as it is to be scored on them, and how many the log has."""
+    from phrasebar.policy.policy import REFERENCE
+    from phrasebar.policy.presets import DEFAULT, load_policy
     from phrasebar.trainer.estimation.batch import LoggedBatch
     from phrasebar.trainer.estimation.rewards import REWARDS
     from phrasebar.trainer.logs.reader import read_log
+    from phrasebar.trainer.logs.schema import Columns
 
     table, bars = read_log(log, shared.parse_window(window), max_bars)
     if not len(table):
         raise LogError(f"{log} has no bars with propensities in the window")
-    return LoggedBatch(shared.open_lexicon(model), table, REWARDS[reward], timing), bars
+    thresholds = Columns(table).stop_below
+    usual = DEFAULT if (thresholds > 0).mean() > 0.5 else REFERENCE
+    policy = (load_policy(name) if name else usual).with_reward(reward)
+    if (policy.stop_below or 0) not in thresholds:
+        raise LogError(
+            f"{log} says nothing about this policy: no bar in it has the same `timing.stop_below`"
+        )
+    lexicon = shared.open_lexicon(model)
+    return policy, LoggedBatch(lexicon, table, REWARDS[policy.reward], policy.timing), bars
