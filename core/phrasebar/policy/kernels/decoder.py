@@ -1,7 +1,7 @@
 """What the kernels need to walk a model: a workspace, and each query as constraints."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from phrasebar.cache import Cache
 from phrasebar.compiled import Array
 from phrasebar.ngram.model import Model
 from phrasebar.ngram.trie import step
-from phrasebar.ngram.vocabulary import END_ID, RESERVED, UNKNOWN_ID
+from phrasebar.ngram.vocabulary import END_ID, RESERVED, UNKNOWN_ID, Vocabulary
 from phrasebar.policy import features
 from phrasebar.policy.features import EXCLUDED, MARK_BITS
 from phrasebar.policy.kernels import candidates
@@ -30,7 +30,7 @@ class Decoder:
     def __init__(self, lexicon: Lexicon) -> None:
         model, vocabulary = lexicon.model, lexicon.vocabulary
         self._lexicon, self._ids, size = lexicon, vocabulary.ids, len(vocabulary)
-        self._blocked = Cache(self._pack_blocked)
+        self._blocked = Cache(partial(_pack_blocked, vocabulary))
         ranges = np.array([[len(RESERVED), size], [vocabulary.first_word, size]], np.int32)
         self._open_ranges = {True: ranges[:1], False: ranges[1:]}
         punctuation = np.flatnonzero(vocabulary.offered[: vocabulary.first_word])
@@ -81,9 +81,9 @@ class Decoder:
             features.PERSONAL | features.PERSONAL_FEW * few,
         )
 
-    def _pack_blocked(self, blocked: tuple[str, ...]) -> Array:
-        return (
-            np.array(self._lexicon.vocabulary.blocked_by(blocked), np.int64) << MARK_BITS | EXCLUDED
+
+def _pack_blocked(vocabulary: Vocabulary, blocked: tuple[str, ...]) -> Array:
+    return np.array(vocabulary.blocked_by(blocked), np.int64) << MARK_BITS | EXCLUDED
         )
 
 

@@ -81,6 +81,7 @@ def _fit_doubly_robust(training: TrainingSet, parent: Policy) -> Array:
         advantages = _advantages(drawn, origin // COPIES, predicted) / (len(drawn) * logged / bars)
         objective = partial(doubly_robust_objective, Rewarded(drawn, advantages), residuals)
         weights = maximise(objective, weights, parent.vector, L2_PENALTY / bars, CALLS_PER_STEP)
+        del softer, drawn, objective  # or two steps' tables would be in memory at once
     return weights
 
 
