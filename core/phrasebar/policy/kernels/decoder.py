@@ -84,7 +84,6 @@ class Decoder:
 
 def _pack_blocked(vocabulary: Vocabulary, blocked: tuple[str, ...]) -> Array:
     return np.array(vocabulary.blocked_by(blocked), np.int64) << MARK_BITS | EXCLUDED
-        )
 
 
 def padded(phrases: Sequence[Sequence[int]]) -> tuple[Array, Array]:
