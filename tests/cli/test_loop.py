@@ -43,15 +43,15 @@ def simulate(text, model, server, *arguments):
     return result("simulate", text, "--model", model, "--server", server.address, *arguments)
 
 
-def assert_learns(model, text, url, servers, archive, gain, objective="default"):
+def assert_learns(model, text, url, servers, archive, gain):
     """From the reference policy. Return the decisions that led to the new one."""
     publish(Store(url), REFERENCE)
     eventually(lambda: metric(servers[0], "phrasebar_policy_info", version=REFERENCE.version))
     before = simulate(text, model, servers[0], "--bars", BARS)
-    runs = [train(model, url, archive, "--objective", objective)]
-    if runs[0]["decision"] == "canary":
+    runs = [train(model, url, archive)]
+    while runs[-1]["decision"] in ("canary", "waiting") and len(runs) < 4:
         eventually(lambda: metric(servers[0], "phrasebar_policy_info", role="canary"))
-        simulate(text, model, servers[0], "--bars", BARS, "--seed", 1)
+        simulate(text, model, servers[0], "--bars", BARS, "--seed", 10 + len(runs))
         runs.append(train(model, url, archive))
     live = runs[-1]["live"]
     for server in servers:
@@ -180,7 +180,7 @@ def test_the_loop_on_a_three_node_cluster(model, held_out, start_server, archive
         lambda: all(b"cluster_state:ok" in a.execute_command("CLUSTER", "INFO") for a in admins)
     )
     url = f"redis+cluster://{','.join(hosts)}"
-    runs = assert_learns(model, held_out, url, [start_server(redis=url)], archive, 1.1, "paper")
+    runs = assert_learns(model, held_out, url, [start_server(redis=url)], archive, gain=1.2)
     assert sum(bool(admin.keys("phrasebar:events:*")) for admin in admins) > 1
     archive.sync(Store(url))
     assert len(archived(archive)) == BARS * (len(runs) + 1)
@@ -195,7 +195,7 @@ def test_the_loop_through_a_sentinel_failover(
     fail_over(traffic := Traffic([server.address]), primary, outcomes=600)
     archive.sync(Store(url))
     assert traffic.audit(archive) == CLEAN
-    assert_learns(model, held_out, url, [server], archive, 1.1, "paper")
+    assert_learns(model, held_out, url, [server], archive, gain=1.2)
 
 
 def test_one_device_that_claims_to_be_a_hundred_writers_does_no_harm(
