@@ -81,6 +81,8 @@ class SuggestRequest(_message.Message):
     PASSED_OVER_WORDS_FIELD_NUMBER: _builtins.int
     CONTINUING_FIELD_NUMBER: _builtins.int
     WORD_FINISHED_FIELD_NUMBER: _builtins.int
+    REPLY_TO_FIELD_NUMBER: _builtins.int
+    HISTORY_FIELD_NUMBER: _builtins.int
     text_before_cursor: _builtins.str
     """Only the 1,000 characters before the cursor and the 100 after it are read."""
     text_after_cursor: _builtins.str
@@ -97,6 +99,8 @@ class SuggestRequest(_message.Message):
     privacy: Global___Privacy.ValueType
     word_finished: _builtins.bool
     """The text ends with a word that was just accepted: offer what follows it, not completions."""
+    reply_to: _builtins.str
+    """The text being answered: a message a line, newest last. Only its last 1,000 characters are read."""
     @_builtins.property
     def blocked_words(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Never offered, at any position."""
@@ -113,6 +117,12 @@ class SuggestRequest(_message.Message):
     def continuing(self) -> Global___Continuing:
         """Set while the rest of an accepted phrase holds its slot. Implies word_finished."""
 
+    @_builtins.property
+    def history(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The writer's own recent messages, oldest first: at most 2,000, of 200,000 characters in all.
+        On a stream it holds until replaced; one empty message clears it. It is kept only in memory.
+        """
+
     def __init__(
         self,
         *,
@@ -128,10 +138,12 @@ class SuggestRequest(_message.Message):
         passed_over_words: _abc.Iterable[_builtins.str] | None = ...,
         continuing: Global___Continuing | None = ...,
         word_finished: _builtins.bool = ...,
+        reply_to: _builtins.str = ...,
+        history: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["continuing", b"continuing"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["blocked_words", b"blocked_words", "continuing", b"continuing", "count", b"count", "max_words", b"max_words", "passed_over_words", b"passed_over_words", "personal_words", b"personal_words", "privacy", b"privacy", "request_id", b"request_id", "text_after_cursor", b"text_after_cursor", "text_before_cursor", b"text_before_cursor", "word_finished", b"word_finished", "writer_id", b"writer_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["blocked_words", b"blocked_words", "continuing", b"continuing", "count", b"count", "history", b"history", "max_words", b"max_words", "passed_over_words", b"passed_over_words", "personal_words", b"personal_words", "privacy", b"privacy", "reply_to", b"reply_to", "request_id", b"request_id", "text_after_cursor", b"text_after_cursor", "text_before_cursor", b"text_before_cursor", "word_finished", b"word_finished", "writer_id", b"writer_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
