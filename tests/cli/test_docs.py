@@ -80,13 +80,14 @@ def test_from_a_corpus_to_retraining_and_rollback(tmp_path, held_out, stack, mon
     assert re.search(r"erased +[1-9]", output)
 
 
-def test_the_python_examples(shared_client):
+def test_the_python_examples(shared_client, tmp_path):
     printed = [
-        execute([sys.executable, "-c", code], shared_client.address)
+        execute([sys.executable, "-c", code], shared_client.address, cwd=tmp_path)
         for code in blocks("integration.md", "python")
     ]
     assert printed[0].splitlines()[-1].startswith("The food was")
     assert printed[1] == "The service was good\n"
+    assert printed[2] == "Ask Anneke about lunch\n('Ask', 'about lunch')\n"
 
 
 def test_the_recipe_for_a_writer_token():

@@ -43,6 +43,7 @@ def test_the_public_names():
         "AsyncKeyboard",
         "Client",
         "ClientError",
+        "History",
         "Keyboard",
         "Preferences",
         "Slot",

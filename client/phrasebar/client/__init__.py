@@ -1,8 +1,9 @@
-"""The client library. It imports neither numpy nor numba."""
+"""The client library. It needs only grpcio and protobuf."""
 
 from phrasebar.client.aio import AsyncClient, AsyncKeyboard
 from phrasebar.client.connection import ClientError, Tls
 from phrasebar.client.field import Preferences, Slot, TextField
+from phrasebar.client.history import History
 from phrasebar.client.sync import Client, Keyboard
 
 __all__ = [
@@ -10,6 +11,7 @@ __all__ = [
     "AsyncKeyboard",
     "Client",
     "ClientError",
+    "History",
     "Keyboard",
     "Preferences",
     "Slot",

@@ -11,7 +11,6 @@ import grpc
 
 from phrasebar.client import connection
 from phrasebar.client.connection import ClientError, Connection, Response
-from phrasebar.client.field import Preferences
 from phrasebar.client.keyboard import ConnectedField
 from phrasebar.client.outbox import LINGER_SECONDS
 from phrasebar.v1 import suggestion_pb2 as api
@@ -36,10 +35,10 @@ class AsyncClient(Connection):
         self._sender = asyncio.create_task(self._send_often())
 
     def keyboard(
-        self, on_bar: Callable[["AsyncKeyboard"], None] | None = None, **preferences: Any
+        self, on_bar: Callable[["AsyncKeyboard"], None] | None = None, **settings: Any
     ) -> "AsyncKeyboard":
         """Open a text field. `on_bar` is called when new suggestions arrive."""
-        return AsyncKeyboard(self, Preferences(**preferences), on_bar)
+        return AsyncKeyboard(self, on_bar, **settings)
 
     def open_stream(self) -> Any:
         """A bare SuggestStream call, to `write` to and `read` from."""
@@ -121,10 +120,10 @@ class AsyncKeyboard(ConnectedField):
     def __init__(
         self,
         client: AsyncClient,
-        preferences: Preferences,
         on_bar: Callable[["AsyncKeyboard"], None] | None,
+        **settings: Any,
     ) -> None:
-        super().__init__(client, preferences, on_bar)
+        super().__init__(client, on_bar, **settings)
         self._client = client
         self._stale, self._filled = asyncio.Event(), asyncio.Event()
         self._stale.set()
@@ -167,11 +166,12 @@ class AsyncKeyboard(ConnectedField):
         """Keep one request in flight, always for the latest text."""
         await self._client._authorise()
         call = self._client.open_stream()
+        self.begin_stream()
         try:
             while await self._stale.wait():
                 async with asyncio.timeout(self._client.deadline):
                     if not call.done():  # if it is, reading gives the cause
-                        await call.write(self.request())
+                        await call.write(self.stream_request())
                     response = await call.read()
                 if not isinstance(response, api.SuggestResponse):
                     return

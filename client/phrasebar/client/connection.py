@@ -11,8 +11,10 @@ from typing import Any, TypeVar
 
 import grpc
 
+from phrasebar.client.field import WINDOW_OF_REPLY
+from phrasebar.client.history import as_history
 from phrasebar.client.outbox import Outbox
-from phrasebar.v1.suggestion_pb2 import SuggestRequest
+from phrasebar.v1.suggestion_pb2 import PRIVACY_SECRET, SuggestRequest
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 REPORT_SECONDS = 5.0
@@ -127,6 +129,10 @@ class Connection:
 
     def _request(self, text: str, fields: dict[str, Any]) -> SuggestRequest:
         fields.setdefault("writer_id", self.writer_id)
+        reply_to, history = fields.pop("reply_to", ""), fields.pop("history", None)
+        if fields.get("privacy") not in (PRIVACY_SECRET, "PRIVACY_SECRET"):
+            fields["reply_to"] = reply_to[-WINDOW_OF_REPLY:]
+            fields["history"] = as_history(history).messages
         try:
             return SuggestRequest(text_before_cursor=text, **fields)
         except UnicodeError:

@@ -2,22 +2,20 @@
 
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import regex
-
+from phrasebar.client.characters import is_in_word, last_grapheme, sendable
+from phrasebar.client.history import History, as_history
 from phrasebar.client.outbox import Outbox
 from phrasebar.client.outcomes import OutcomeTracker, ShownBar
 from phrasebar.client.spacing import DEAD_KEYS, needs_space
 from phrasebar.v1 import suggestion_pb2 as api
 
-_WINDOW_BEFORE, _WINDOW_AFTER = 1000, 100  # all that the server reads
+_WINDOW_BEFORE, _WINDOW_AFTER, WINDOW_OF_REPLY = 1000, 100, 1000  # all that the server reads
 _MOST_PASSED_OVER = 96
-_IN_WORD = regex.compile(r"[\w'’-]+")
-_GRAPHEME = regex.compile(r"\X")
-_SURROGATE = regex.compile(r"\p{Cs}")
+_JOINS_WORDS = "'’-_\u200c\u200d"
 _TYPED = 255
 
 
@@ -62,11 +60,21 @@ def _shared_start(one: str, other: str) -> int:
 class TextField:
     """Read `text`, `cursor` (in code points) and `slots`; change them only through the methods."""
 
-    def __init__(self, outbox: Outbox, writer_id: str, preferences: Preferences) -> None:
+    def __init__(
+        self,
+        outbox: Outbox,
+        writer_id: str,
+        preferences: Preferences,
+        reply_to: str = "",
+        history: History | Iterable[str] | None = None,
+    ) -> None:
         self.text, self.cursor = "", 0
         self.slots: list[Slot | None] = [None] * preferences.count
         self.policy_version = ""
         self.preferences = preferences
+        self.history = as_history(history)
+        self._history_on_stream: tuple[str, ...] = ()
+        self._reply_to = sendable(reply_to[-WINDOW_OF_REPLY:])
         self._writer_id = writer_id
         self._outcomes = OutcomeTracker(outbox)
         self._lock = threading.RLock()
@@ -89,6 +97,18 @@ class TextField:
         """For each character, the slot that it was accepted from, or None if it was typed."""
         return [None if origin == _TYPED else origin for origin in self._origins]
 
+    @property
+    def reply_to(self) -> str:
+        """The end of the text being answered. Setting it asks for a new bar."""
+        return self._reply_to
+
+    @reply_to.setter
+    def reply_to(self, text: str) -> None:
+        with self._lock:
+            if (end := sendable(text[-WINDOW_OF_REPLY:])) != self._reply_to:
+                self._reply_to = end
+                self._edited(next((slot for slot in self.slots if slot and slot.taken), None))
+
     def type(self, text: str) -> None:
         """Insert at the cursor. A word typed straight after an accepted one gets its space."""
         with self._lock:
@@ -106,9 +126,7 @@ class TextField:
                 self._undo(self._undos.pop())
             elif self.cursor:
                 recent = self.text[max(self.cursor - 32, 0) : self.cursor]
-                self._replace(
-                    self.cursor - len(_GRAPHEME.findall(recent)[-1]), self.cursor, "", _TYPED
-                )
+                self._replace(self.cursor - len(last_grapheme(recent)), self.cursor, "", _TYPED)
                 self._restart()
 
     def set_text(self, text: str, cursor: int | None = None) -> None:
@@ -162,8 +180,25 @@ class TextField:
             self._edited(offer._replace(taken=taken) if taken < len(suggestion.words) else None)
             return True
 
+    def end_message(self) -> str:
+        """The text was sent: add it to the history unless the field is private, and empty it."""
+        with self._lock:
+            text = self.text
+            if self.preferences.privacy == api.PRIVACY_UNSPECIFIED:
+                self.history.add(text)
+            self._replace(0, len(text), "", _TYPED)
+            self._outcomes.abandon_episode()
+            self._restart()
+            return text
+
+    def forget(self, word: str) -> None:
+        """Take a word out of the history, and ask for a new bar."""
+        with self._lock:
+            self.history.forget(word)
+            self._edited(None)
+
     def request(self) -> api.SuggestRequest:
-        """The request for the text as it is now."""
+        """The request for the text as it is now, without the history."""
         with self._lock:
             preferences = self.preferences
             request = api.SuggestRequest(request_id=str(self._edits), privacy=preferences.privacy)
@@ -171,9 +206,9 @@ class TextField:
                 return request  # a password does not leave the device
             before = self.text[max(self.cursor - _WINDOW_BEFORE, 0) : self.cursor]
             after = self.text[self.cursor : self.cursor + _WINDOW_AFTER]
-            # Half a surrogate pair cannot be sent; "?" keeps its length.
-            request.text_before_cursor = before.encode(errors="replace").decode()
-            request.text_after_cursor = after.encode(errors="replace").decode()
+            request.text_before_cursor = sendable(before)
+            request.text_after_cursor = sendable(after)
+            request.reply_to = self._reply_to
             request.count, request.max_words = preferences.count, preferences.max_words
             request.writer_id, request.word_finished = self._writer_id, self._finished
             self._left_out_words = False
@@ -182,12 +217,25 @@ class TextField:
                 try:
                     sent.extend(words)
                 except UnicodeError:
-                    sent[:] = [word for word in words if not _SURROGATE.search(word)]
+                    sent[:] = [word for word in words if word == sendable(word)]
                     self._left_out_words = True
             request.passed_over_words.extend(self._passed_over)
             for index, slot in enumerate(self.slots):
                 if slot and slot.taken:
                     request.continuing.slot, request.continuing.next_word = index, slot.words[0]
+            return request
+
+    def begin_stream(self) -> None:
+        """A new stream knows no history."""
+        self._history_on_stream = ()
+
+    def stream_request(self) -> api.SuggestRequest:
+        """The request, with the history if the stream does not hold it yet."""
+        with self._lock:
+            request, messages = self.request(), self.history.messages
+            if messages is not self._history_on_stream and request.privacy != api.PRIVACY_SECRET:
+                request.history.extend(messages or [""])
+                self._history_on_stream = messages
             return request
 
     def show(self, response: api.SuggestResponse) -> bool:
@@ -207,7 +255,7 @@ class TextField:
             return True
 
     def _note_typing(self, text: str) -> None:
-        in_word = _IN_WORD.fullmatch(text) is not None
+        in_word = bool(text) and all(is_in_word(c) or c in _JOINS_WORDS for c in text)
         self._outcomes.keystroke(len(text), ends_word=not in_word)
         offered = [slot.words[0] for slot in self.slots if slot]
         self._restart((self._passed_over + offered)[-_MOST_PASSED_OVER:] if in_word else [])

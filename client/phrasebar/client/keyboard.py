@@ -1,17 +1,24 @@
 """What the two keyboards share: a text field that is tied to a connection, and its error."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from phrasebar.client.connection import ClientError, Connection
 from phrasebar.client.field import Preferences, TextField
+from phrasebar.client.history import History
 
 
 class ConnectedField(TextField):
     def __init__(
-        self, client: Connection, preferences: Preferences, on_bar: Callable[[Any], None] | None
+        self,
+        client: Connection,
+        on_bar: Callable[[Any], None] | None,
+        reply_to: str = "",
+        history: History | Iterable[str] | None = None,
+        **preferences: Any,
     ) -> None:
-        super().__init__(client.outbox, client.writer_id, preferences)
+        wishes = Preferences(**preferences)
+        super().__init__(client.outbox, client.writer_id, wishes, reply_to, history)
         self._connection, self._on_bar = client, on_bar
         self._error: ClientError | None = None
 

@@ -12,7 +12,6 @@ import grpc
 
 from phrasebar.client import connection
 from phrasebar.client.connection import ClientError, Connection, Response
-from phrasebar.client.field import Preferences
 from phrasebar.client.keyboard import ConnectedField
 from phrasebar.client.outbox import LINGER_SECONDS
 from phrasebar.v1 import suggestion_pb2 as api
@@ -40,10 +39,10 @@ class Client(Connection):
         atexit.register(self.close)
 
     def keyboard(
-        self, on_bar: Callable[["Keyboard"], None] | None = None, **preferences: Any
+        self, on_bar: Callable[["Keyboard"], None] | None = None, **settings: Any
     ) -> "Keyboard":
         """Open a text field. `on_bar` is called, on another thread, when new suggestions arrive."""
-        return Keyboard(self, Preferences(**preferences), on_bar)
+        return Keyboard(self, on_bar, **settings)
 
     def suggest(self, text: str, **fields: Any) -> api.SuggestResponse:
         """One bar for `text`. `fields` are those of SuggestRequest."""
@@ -115,9 +114,9 @@ class Keyboard(ConnectedField):
     """A text field that keeps its own bar filled. No edit ever waits for the server."""
 
     def __init__(
-        self, client: Client, preferences: Preferences, on_bar: Callable[["Keyboard"], None] | None
+        self, client: Client, on_bar: Callable[["Keyboard"], None] | None, **settings: Any
     ) -> None:
-        super().__init__(client, preferences, on_bar)
+        super().__init__(client, on_bar, **settings)
         self._client = client
         self._changed = threading.Condition(self._lock)
         self._call: Any = None
@@ -160,7 +159,7 @@ class Keyboard(ConnectedField):
         """Keep one request in flight, always for the latest text. The caller holds the lock."""
         if self._requests and self._sent_at is None and not self.is_current:
             self._sent_at = time.monotonic()
-            self._requests.put(self.request())
+            self._requests.put(self.stream_request())
 
     def _run(self) -> None:
         while not self._closed:
@@ -190,6 +189,7 @@ class Keyboard(ConnectedField):
                 iter(requests.get, None), metadata=metadata
             )
             self._sent_at = None
+            self.begin_stream()
             self._ask()
         try:
             for response in self._call:
