@@ -4,13 +4,15 @@ import asyncio
 import contextlib
 import inspect
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, Self
 
 import grpc
 
 from phrasebar.client import connection
 from phrasebar.client.connection import ClientError, Connection, Response
+from phrasebar.client.field import Preferences
+from phrasebar.client.history import History
 from phrasebar.client.keyboard import ConnectedField
 from phrasebar.client.outbox import LINGER_SECONDS
 from phrasebar.v1 import suggestion_pb2 as api
@@ -35,10 +37,15 @@ class AsyncClient(Connection):
         self._sender = asyncio.create_task(self._send_often())
 
     def keyboard(
-        self, on_bar: Callable[["AsyncKeyboard"], None] | None = None, **settings: Any
+        self,
+        on_bar: Callable[["AsyncKeyboard"], None] | None = None,
+        *,
+        reply_to: str = "",
+        history: History | Iterable[str] | None = None,
+        **preferences: Any,
     ) -> "AsyncKeyboard":
         """Open a text field. `on_bar` is called when new suggestions arrive."""
-        return AsyncKeyboard(self, on_bar, **settings)
+        return AsyncKeyboard(self, Preferences(**preferences), on_bar, reply_to, history)
 
     def open_stream(self) -> Any:
         """A bare SuggestStream call, to `write` to and `read` from."""
@@ -120,10 +127,12 @@ class AsyncKeyboard(ConnectedField):
     def __init__(
         self,
         client: AsyncClient,
+        preferences: Preferences,
         on_bar: Callable[["AsyncKeyboard"], None] | None,
-        **settings: Any,
+        reply_to: str = "",
+        history: History | Iterable[str] | None = None,
     ) -> None:
-        super().__init__(client, on_bar, **settings)
+        super().__init__(client, preferences, on_bar, reply_to, history)
         self._client = client
         self._stale, self._filled = asyncio.Event(), asyncio.Event()
         self._stale.set()

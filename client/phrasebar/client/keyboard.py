@@ -12,13 +12,12 @@ class ConnectedField(TextField):
     def __init__(
         self,
         client: Connection,
+        preferences: Preferences,
         on_bar: Callable[[Any], None] | None,
         reply_to: str = "",
         history: History | Iterable[str] | None = None,
-        **preferences: Any,
     ) -> None:
-        wishes = Preferences(**preferences)
-        super().__init__(client.outbox, client.writer_id, wishes, reply_to, history)
+        super().__init__(client.outbox, client.writer_id, preferences, reply_to, history)
         self._connection, self._on_bar = client, on_bar
         self._error: ClientError | None = None
 

@@ -5,13 +5,15 @@ import contextlib
 import queue
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import grpc
 
 from phrasebar.client import connection
 from phrasebar.client.connection import ClientError, Connection, Response
+from phrasebar.client.field import Preferences
+from phrasebar.client.history import History
 from phrasebar.client.keyboard import ConnectedField
 from phrasebar.client.outbox import LINGER_SECONDS
 from phrasebar.v1 import suggestion_pb2 as api
@@ -39,10 +41,15 @@ class Client(Connection):
         atexit.register(self.close)
 
     def keyboard(
-        self, on_bar: Callable[["Keyboard"], None] | None = None, **settings: Any
+        self,
+        on_bar: Callable[["Keyboard"], None] | None = None,
+        *,
+        reply_to: str = "",
+        history: History | Iterable[str] | None = None,
+        **preferences: Any,
     ) -> "Keyboard":
         """Open a text field. `on_bar` is called, on another thread, when new suggestions arrive."""
-        return Keyboard(self, on_bar, **settings)
+        return Keyboard(self, Preferences(**preferences), on_bar, reply_to, history)
 
     def suggest(self, text: str, **fields: Any) -> api.SuggestResponse:
         """One bar for `text`. `fields` are those of SuggestRequest."""
@@ -114,9 +121,14 @@ class Keyboard(ConnectedField):
     """A text field that keeps its own bar filled. No edit ever waits for the server."""
 
     def __init__(
-        self, client: Client, on_bar: Callable[["Keyboard"], None] | None, **settings: Any
+        self,
+        client: Client,
+        preferences: Preferences,
+        on_bar: Callable[["Keyboard"], None] | None,
+        reply_to: str = "",
+        history: History | Iterable[str] | None = None,
     ) -> None:
-        super().__init__(client, on_bar, **settings)
+        super().__init__(client, preferences, on_bar, reply_to, history)
         self._client = client
         self._changed = threading.Condition(self._lock)
         self._call: Any = None
