@@ -19,6 +19,7 @@ from phrasebar.server.keys import make_local_key_file
 from phrasebar.store.connection import Store
 from phrasebar.trainer.logs.archive import Archive
 from tests.corpus import ODDITIES, reviews
+from tests.networks import write_checkpoint
 from tests.support import publish, serving
 
 settings.register_profile(
@@ -33,12 +34,13 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def private_environment(tmp_path_factory):
-    """Keep the key and the demo's cache out of the user's home, and their settings out of tests."""
+    """Keep the key and caches out of the user's home, and their settings out of tests."""
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("PHRASEBAR_")]:
             patch.delenv(name)
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # dozens of commands start cold
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         make_local_key_file().write_text("a fixed key, so that cohorts repeat\n")
         yield
 
@@ -53,6 +55,11 @@ def model(tmp_path_factory):
 @pytest.fixture(scope="session")
 def lexicon(model):
     return Lexicon(load_model(model))
+
+
+@pytest.fixture(scope="session")
+def network(tmp_path_factory):
+    return write_checkpoint(tmp_path_factory.mktemp("network"))
 
 
 @pytest.fixture(scope="session")

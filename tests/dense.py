@@ -5,8 +5,9 @@ import itertools
 import math
 
 from phrasebar.ngram.matching import unaccented
+from phrasebar.policy.advice import ADVISERS
 from phrasebar.policy.features import WORD_FEATURES, word_matrix
-from phrasebar.policy.kernels.candidates import LOG_PERSONAL, LOG_SLIP
+from phrasebar.policy.kernels.candidates import LOG_PERSONAL, LOG_SLIP, LOG_UNKNOWN
 from phrasebar.text.files import read_lines
 from phrasebar.text.tokens import FULL_STOPS, is_word
 
@@ -17,6 +18,16 @@ def read_arpa(path):
     return {
         tuple(row[1].split(" ")): (float(row[0]), float(row[2]) if row[2:] else 0.0) for row in rows
     }
+
+
+def advice_after(query, phrase):
+    """For each word, what advisers say of it after `phrase`."""
+    advised, so_far = {}, []
+    for adviser, position, word, log_p in query.advice:
+        so_far[position:] = [word]
+        if so_far[:-1] == list(phrase):
+            advised.setdefault(word, []).append((adviser, log_p))
+    return advised
 
 
 class Dense:
@@ -42,13 +53,26 @@ class Dense:
 
     def distribution(self, weights, query, firsts, phrase):
         """ln p of each word that may follow `phrase`, given the earlier slots' first words."""
-        history = (*self.history(query), *("<unk>" if w == "<personal>" else w for w in phrase))
+        history = (*self.history(query), *("<unk>" if "<personal" in w else w for w in phrase))
         context = history[max(len(history) - self.order + 1, 0) :]
         for index in reversed(range(len(context))):
             if context[index] in FULL_STOPS and 10 ** self.log10((context[index],), "</s>") > 0.5:
                 context = ("<s>", *context[index + 1 :])  # a model of separate sentences restarts
                 break
+        # Advised words that the model lacks are still told apart.
+        history = (*self.history(query), *(w.replace("<personal>", "<unk>") for w in phrase))
         pairs, scores = set(itertools.pairwise(history)), {}
+        advised = advice_after(query, phrase)
+
+        def score(word, features):
+            so_far = math.exp(features["lm"])
+            for adviser, log_p in advised.get(word, ()):
+                features[adviser] = min(
+                    math.log(1 + ADVISERS[adviser] * math.exp(log_p) / so_far), 16
+                )
+                so_far *= math.exp(features[adviser])
+            return sum(weights.get(name, 0) * value for name, value in features.items())
+
         for word in self.offered:
             if word in query.blocked or word == history[-1] or (history[-1], word) in pairs:
                 continue
@@ -58,7 +82,10 @@ class Dense:
                     continue
             elif word in firsts or not self._mark(query, word, features):
                 continue
-            scores[word] = sum(weights.get(name, 0) * value for name, value in features.items())
+            scores[word] = score(word, features)
+        for word in advised.keys() - {*firsts * (not phrase)}:
+            if "<personal" in word:
+                scores[word] = score(word, {"lm": LOG_UNKNOWN})
         personal = 0 if phrase else query.personal - firsts.count("<personal>")
         if personal:
             few = weights.get("personal_few", 0) * (query.personal <= 2 and len(query.prefix) > 1)

@@ -1,8 +1,10 @@
-"""A cache that is bounded in bytes, for whatever callers choose the size of."""
+"""Caches: a folder on disk, and those in memory, which are bounded in bytes."""
 
+import os
 import sys
 from collections import OrderedDict
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 Value = TypeVar("Value")
@@ -10,17 +12,35 @@ Value = TypeVar("Value")
 _ENTRY_BYTES = 100  # the dictionary's own
 
 
-class Cache(OrderedDict[Any, Value]):
-    """`cache[a]` is `function(a)`. The oldest entries go first, so a hit runs no Python."""
+def cache_folder() -> Path:
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "phrasebar")
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
 
-    def __init__(self, function: Callable[[Any], Value], mebibytes: int = 8) -> None:
-        self._function, self._room = function, mebibytes << 20
 
-    def __missing__(self, key: Any) -> Value:
-        self[key] = value = self._function(key)
+class BoundedDict(OrderedDict[Any, Value]):
+    """The oldest entries go first, so a hit runs no Python."""
+
+    def __init__(self, mebibytes: int) -> None:
+        self._room = mebibytes << 20
+
+    def put(self, key: Any, value: Value) -> None:
+        """For a key that it lacks."""
+        self[key] = value
         self._room -= _ENTRY_BYTES + _size((key, value))
         while self._room < 0 and self:
             self._room += _ENTRY_BYTES + _size(self.popitem(last=False))
+
+
+class Cache(BoundedDict[Value]):
+    """`cache[a]` is `function(a)`."""
+
+    def __init__(self, function: Callable[[Any], Value], mebibytes: int = 8) -> None:
+        super().__init__(mebibytes)
+        self._function = function
+
+    def __missing__(self, key: Any) -> Value:
+        self.put(key, value := self._function(key))
         return value
 
 

@@ -41,6 +41,11 @@ def allocating_kernel(function: Function) -> Function:
     return _compile(function)
 
 
+def approximate_kernel(function: Function) -> Function:
+    """Compile a function whose sums may be reordered for speed. No propensity may rest on one."""
+    return _compile(function, fastmath=True)
+
+
 def _compile(function: Function, **options: bool) -> Function:
     from numba import njit  # slow to import, and commands such as `status` have no kernels
 

@@ -10,6 +10,7 @@ from scipy.stats import chisquare
 from phrasebar.ngram.arpa.checked_import import import_arpa
 from phrasebar.ngram.arpa.convert import export_arpa
 from phrasebar.ngram.model import load_model
+from phrasebar.policy.advice import advice_from_text
 from phrasebar.policy.features import FEATURES
 from phrasebar.policy.lexicon import Lexicon
 from phrasebar.policy.policy import Policy
@@ -20,7 +21,21 @@ from tests.corpus import GAPPY_ARPA
 from tests.dense import Dense
 from tests.support import LMPLZ, data_file
 
+ADVICE = advice_from_text("""\
+neural soup -1
+neural steak -2.5
+neural salad -3
+neural service -4
+neural shit -2
+neural tea -1
+history soup -2 <personal:1> -0.5 and 0 scunthorpe -0.5 . 0
+history <personal:2> -3 was -0.5 <personal:3> 0
+history <personal:4> -6 </s> 0""")
 QUERIES = {
+    "advised": Query(["the"], advice=ADVICE),
+    "advised and filtered": Query(
+        ["the"], "s", False, False, "salad", ["and"], ["steak"], ["soup"], 1, advice=ADVICE
+    ),
     "start": Query(["<s>"], punctuates=False),
     "near-certain": Query(["<s>", "thank"]),
     "unknown context": Query(["<unk>"]),
@@ -69,9 +84,8 @@ def assert_exact(dense, weights, query, random, bars=1):
 @pytest.mark.parametrize("lm", [0.2, 1, 2, 5, 8])
 @pytest.mark.parametrize("name", QUERIES)
 def test_propensities_equal_the_dense_calculation(dense, name, lm, random):
-    assert_exact(
-        dense, {"lm": lm, "long_word": 0.9, "pos:PRON": 1.6}, QUERIES[name], random, bars=3
-    )
+    weights = {"lm": lm, "long_word": 0.9, "pos:PRON": 1.6, "neural": lm / 2, "history": lm}
+    assert_exact(dense, weights, QUERIES[name], random, bars=3)
 
 
 @settings(max_examples=40)
@@ -93,10 +107,11 @@ def test_they_do_on_imported_models(tmp_path, name, lm, random):
 
 
 @pytest.mark.parametrize("lm", [0.2, 2, 8])
-@pytest.mark.parametrize("name", ["start", "near-certain", "apostrophe", "everything"])
+@pytest.mark.parametrize("name", ["start", "near-certain", "apostrophe", "everything", "advised"])
 def test_draws_are_as_frequent_as_their_propensities(dense, name, lm, random):
     """Each slot's first word, and a later word, pooled over whatever was drawn before them."""
     weights, query = {"lm": lm, "long_word": 0.5, "passed_over": -1.0, "used": 2.0}, QUERIES[name]
+    weights |= {"neural": lm / 2, "history": lm}
     sampler, words = Sampler(dense.lexicon, Policy(weights=weights)), dense.lexicon.stored_words
     bars = [
         [[words[w] for w in p] for p in sampler.draw(query, 3, 2, random).phrases]

@@ -11,7 +11,7 @@ from phrasebar.ngram.arpa.convert import export_arpa
 from phrasebar.policy.policy import Policy, Timing
 from phrasebar.policy.sampler import Sampler
 from phrasebar.text.tokens import FULL_STOPS, is_word
-from tests.dense import Dense
+from tests.dense import Dense, advice_after
 from tests.policy.test_sampler import QUERIES, WEIGHTS
 
 
@@ -34,8 +34,9 @@ def test_phrases_stop_by_the_rule_and_keep_exact_propensities(
     )
 
     def chance(before, word):
-        history = (*dense.history(query), *(w.replace("<personal>", "<unk>") for w in before))
-        return 10 ** dense.log10(history[1 - dense.order :], word)
+        history = (*dense.history(query), *("<unk>" if "<personal" in w else w for w in before))
+        base = 1e-6 if "<personal" in word else 10 ** dense.log10(history[1 - dense.order :], word)
+        return max([base, *(math.exp(s) for _, s in advice_after(query, before).get(word, ()))])
 
     for phrase, shown in zip(phrases, bar.shown, strict=True):
         reach = [
@@ -48,6 +49,8 @@ def test_phrases_stop_by_the_rule_and_keep_exact_propensities(
         assert sure[1:] == [True] * (shown - 1) + [False] * (len(phrase) - shown)
         assert 1 <= shown >= len(phrase) - 1
         assert FULL_STOPS.isdisjoint(phrase[:-1])
+        ends = [advice_after(query, phrase[:k]).get("</s>") for k in range(1, len(phrase) + 1)]
+        assert not any(ends[:-1])
         if (
             shown == len(phrase) < 6
             and phrase[-1] not in FULL_STOPS

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from benchmarks.privacy import WRITERS, attack, chat_messages, type_messages
+from benchmarks.privacy import WRITERS, attack, chat_messages, type_messages, with_repeats
 from phrasebar.client import Client
 from phrasebar.ngram.build import build_model
 from phrasebar.policy.lexicon import Lexicon
@@ -15,17 +15,20 @@ from tests.support import data_file, serving, stored_events, ticket_of
 
 @pytest.fixture
 def default_server(redis, tmp_path, stack):
-    return lambda model: stack.enter_context(serving(model, redis.address, tmp_path / "log"))
+    return lambda model, *options: stack.enter_context(
+        serving(model, redis.address, tmp_path / "log", *options)
+    )
 
 
 def test_real_messages_cannot_be_rebuilt_from_a_default_archive(
-    default_server, store, archive, tmp_path
+    default_server, network, store, archive, tmp_path
 ):
+    """Both advisers are on, and each writer repeats a message. The first has no history."""
     corpus = Corpus([data_file("chat/train.txt.gz")])
     lexicon = Lexicon(build_model(corpus, tmp_path / "chat.model"))
-    messages = chat_messages(data_file("chat/dev.jsonl.gz"), 3 * WRITERS)
-    server = default_server(tmp_path / "chat.model")
-    places = type_messages(lexicon, server.address, store, archive, messages)
+    messages = with_repeats(chat_messages(data_file("chat/dev.jsonl.gz"), 3 * WRITERS))
+    server = default_server(tmp_path / "chat.model", "--neural", network)
+    places = type_messages(lexicon, server.address, store, archive, messages, remembers=True)
     exposed, rebuilt, correlation = attack(lexicon, archive, messages, places).values()
     # Which words are logged changes by the day. Of these 200 or so long messages, two may be
     # rebuilt by bad luck at a true rate of 0.2%; benchmarks.privacy measures that rate.
@@ -53,6 +56,8 @@ def test_one_word_in_twenty_is_logged_with_all_its_bars_however_it_is_typed(defa
             bars.append(logged(writer, "The food", word_finished=True))
             assert bars == [writer in chosen] * 5
         assert sum(logged(writer, "The food was ") for writer in chosen) < len(chosen) / 3
+        remembering = [logged(writer, "The food ", history=["tea"]) for writer in chosen]
+        assert len(chosen) / 3 < sum(remembering) < len(chosen) * 2 / 3
 
 
 def test_nothing_but_the_cohort_links_a_writers_tickets(shared_client):

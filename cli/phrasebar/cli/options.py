@@ -24,6 +24,13 @@ SERVER = Config.listen
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Output = Annotated[Path, Option("--output", "-o", help="The file to write.")]
 Model = Annotated[Path, Option(help="A file from `model build` or `model import`.")]
+Neural = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="A network to advise, from Hugging Face or a folder: try HuggingFaceTB/SmolLM2-135M.",
+    ),
+]
 Redis = Annotated[
     str, Option(metavar="URL", help="redis://, rediss://, redis+cluster:// or redis+sentinel://.")
 ]

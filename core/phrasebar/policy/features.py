@@ -1,6 +1,7 @@
 """The features of Eq. 3, and the names of the timing policy's.
 
-`lm` is the base model's log probability. The other features of Eq. 3 lie in [0, 1].
+`lm` is the base model's log probability, and kernels/evidence.py gives each adviser's feature.
+The other features of Eq. 3 lie in [0, 1].
 """
 
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike
 from phrasebar.compiled import Array
 from phrasebar.ngram.tags import TAGS
 from phrasebar.ngram.vocabulary import UNKNOWN_ID, Vocabulary
+from phrasebar.policy.advice import ADVISERS
 
 LONG_WORD_LETTERS = 6
 
@@ -52,9 +54,10 @@ PASSED_OVER, USED, USED_RARE, TYPED_IN_FULL, PERSONAL, CORRECTION, *_ = _MARKS
 # Row m holds the features of a word whose marks are m.
 MARK_MATRIX = np.sign(np.arange(1 << MARK_BITS)[:, None] & _MARKS[:-1]).astype(float)
 
-FEATURES = ("lm", *WORD_FEATURES, *MARK_FEATURES)
-# The base model's own opinion, allowing that a word passed over is hardly the one being typed.
-BASE_WEIGHTS = np.array([{"lm": 1.0, "passed_over": -6.0}.get(name, 0.0) for name in FEATURES])
+FEATURES = ("lm", *WORD_FEATURES, *MARK_FEATURES, *ADVISERS)
+# The opinion of the base model and the advisers; a word passed over is hardly the one being typed.
+_BASE = dict.fromkeys(("lm", *ADVISERS), 1.0) | {"passed_over": -6.0}
+BASE_WEIGHTS = np.array([_BASE.get(name, 0.0) for name in FEATURES])
 
 # kernels/timing_features.py has the formula of each.
 TIMING_FEATURES = (
@@ -87,7 +90,8 @@ def word_matrix(vocabulary: Vocabulary) -> Array:
     return matrix
 
 
-def split_weights(weights: Array, vocabulary: Vocabulary) -> tuple[float, Array, Array]:
-    """From weights in the order of FEATURES: t, b(w) for each word, and b for each set of marks."""
-    words, marks = np.split(weights[1:], [len(WORD_FEATURES)])
-    return float(weights[0]), np.einsum("wf,f", word_matrix(vocabulary), words), MARK_MATRIX @ marks
+def split_weights(weights: Array, vocabulary: Vocabulary) -> tuple[float, Array, Array, Array]:
+    """From weights in the order of FEATURES: t, b by word, b by set of marks, and the advisers'."""
+    words, marks, advisers = np.split(weights[1:], [len(WORD_FEATURES), -len(ADVISERS)])
+    word_bias = np.einsum("wf,f", word_matrix(vocabulary), words)
+    return float(weights[0]), word_bias, MARK_MATRIX @ marks, advisers

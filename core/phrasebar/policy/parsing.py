@@ -12,7 +12,7 @@ from phrasebar.policy.word_lists import NO_LISTS, WordLists
 from phrasebar.text import tokens
 from phrasebar.text.blocklist import is_blocked, resembles_blocked
 from phrasebar.text.cursor import Cursor
-from phrasebar.text.tokens import UNKNOWN, fold
+from phrasebar.text.tokens import START, UNKNOWN, fold
 
 _MOST_USED = 16
 
@@ -22,6 +22,13 @@ class ParsedRequest(NamedTuple):
     cursor: Cursor  # in a compound that the model lacks, it is on the last part
     personal_words: Sequence[str] = ()  # those that the query counts, as the writer spells them
     unknown_words: Collection[str] = ()  # earlier in the text, and beginning with the prefix
+    unwanted: Collection[str] = ()  # words passed over or kept in the bar, known or not
+    advised_words: Sequence[str] = ()  # those that the query's advice numbers
+
+
+EMPTY_REQUEST = ParsedRequest(
+    Query([START]), Cursor((START,), "", "", "", "", False, False, False, "'", "")
+)
 
 
 def parse_request(
@@ -30,6 +37,7 @@ def parse_request(
     passed_over: Iterable[str] = (),
     lists: WordLists = NO_LISTS,
     kept: str = "",
+    reply_to: str = "",
 ) -> ParsedRequest | None:
     """Return None where there is nothing to offer, as after a word in a foreign script."""
     vocabulary, prefix, last = lexicon.vocabulary, fold(cursor.typed), cursor.context[-1]
@@ -42,29 +50,33 @@ def parse_request(
         word if word in ids and word not in private else vocabulary.stand_in(word)
         for word in cursor.context[-lexicon.context_words :]
     ]
-    kept = key if kept and (key := fold(kept)) in ids else ""
     passed = set(map(fold, passed_over))
     # A writer who slips was not watching the bar, so a correction is never passed over.
     known_passed = [w for w in passed if completes(w, prefix) and w in ids and w not in private]
     known_passed.sort()
+    if kept:
+        passed.add(kept := fold(kept))
+        kept *= kept in ids
     if not prefix:
         query = Query(
             context, "", False, cursor.punctuates, kept, lists.known_blocked, known_passed
         )
-        return ParsedRequest(query, cursor)
+        return ParsedRequest(query, cursor, unwanted=passed)
 
     personal = lists.personal_completions(prefix) if private else {}
-    used = [] if cursor.is_literal else _used_words(cursor.earlier, prefix)
+    earlier = f"{reply_to}\n{cursor.earlier}" if reply_to else cursor.earlier
+    used = [] if cursor.is_literal else _used_words(earlier, prefix)
     unknown = [word for word in used if word not in ids]
     if unknown:
-        personal = _spellings(unknown, cursor, lists.blocked | vocabulary.blocklist) | personal
+        blocked = lists.blocked | vocabulary.blocklist
+        personal = _spellings(unknown, earlier, cursor.typed, blocked) | personal
     offered = [form for key, form in personal.items() if key not in passed]
     del offered[MAX_PERSONAL_CANDIDATES:]
     if cursor.is_literal:  # no word of the model has this prefix
         query = Query(context, UNKNOWN, punctuates=False, personal=len(offered))
         return ParsedRequest(query, cursor, offered) if offered else None
     if "-" in prefix and not personal and (part := _last_part(lexicon, cursor)):
-        return parse_request(lexicon, part, passed_over, lists, kept)
+        return parse_request(lexicon, part, passed_over, lists, kept, reply_to)
 
     corrects = bool(lexicon.matcher.match(prefix).corrections) and not (
         personal or is_blocked(prefix, lists.blocked) or is_blocked(prefix, vocabulary.blocklist)
@@ -83,7 +95,7 @@ def parse_request(
         cursor.typed[0].isupper()
         and not (cursor.shouting or vocabulary.orthography.starts_sentence(cursor.context)),
     )
-    return ParsedRequest(query, cursor, offered, unknown)
+    return ParsedRequest(query, cursor, offered, unknown, passed)
 
 
 def _last_part(lexicon: Lexicon, cursor: Cursor) -> Cursor | None:
@@ -96,10 +108,10 @@ def _last_part(lexicon: Lexicon, cursor: Cursor) -> Cursor | None:
     return cursor._replace(context=context, typed=tail, punctuates=False)
 
 
-def _spellings(unknown: list[str], cursor: Cursor, blocked: Set[str]) -> dict[str, str]:
+def _spellings(unknown: list[str], earlier: str, typed: str, blocked: Set[str]) -> dict[str, str]:
     """The words that are worth offering again, as the writer last spelt them."""
-    wanted = {word for word in unknown if len(word) > len(cursor.typed)}
-    chunks = (chunk for chunk in cursor.earlier.split() if fold(cursor.typed) in fold(chunk))
+    wanted = {word for word in unknown if len(word) > len(typed)}
+    chunks = (chunk for chunk in earlier.split() if fold(typed) in fold(chunk))
     found = {fold(token): token for chunk in chunks for token in tokens.split_chunk(chunk)}
     return {
         key: tokens.spelling(token)

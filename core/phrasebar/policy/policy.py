@@ -11,12 +11,15 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from phrasebar.compiled import Array
 from phrasebar.errors import PolicyError
+from phrasebar.policy.advice import ADVISERS
 from phrasebar.policy.features import FEATURES, TIMING_FEATURES
 from phrasebar.policy.shape import LENGTHS
 
 LM_RANGE = (0.2, 8.0)
 WEIGHT_RANGE = (-60.0, 60.0)
-BOUNDS = {name: LM_RANGE if name == "lm" else WEIGHT_RANGE for name in FEATURES}
+ADVISER_RANGE = (-12.0, 12.0)
+BOUNDS = dict.fromkeys(FEATURES, WEIGHT_RANGE) | dict.fromkeys(ADVISERS, ADVISER_RANGE)
+BOUNDS["lm"] = LM_RANGE
 LOWEST, HIGHEST = np.array(list(BOUNDS.values())).T
 
 Finite = Annotated[float, Field(allow_inf_nan=False, strict=True)]

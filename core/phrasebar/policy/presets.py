@@ -9,7 +9,7 @@ from phrasebar.text.files import read_lines
 
 _MOST_LINES = 10_000
 
-# Served when nothing is published. Chosen on reviews and chat, within the floor on exploration.
+# Served when nothing is published. Chosen on real text, within the floor on exploration.
 DEFAULT = Policy(
     weights={
         "lm": 6.8,
@@ -24,6 +24,8 @@ DEFAULT = Policy(
         "used_rare": 25.0,
         "name": 24.0,
         "personal_few": 25.0,
+        "neural": 6.8,
+        "history": 6.8,
     },
     timing=Timing(stop_below=0.133),
     reward="keystrokes",

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from phrasebar.policy.advice import Advice, advice_from_text, advice_to_text
+
 _WORD_LISTS = ("context", "blocked", "passed_over", "used")
 
 
@@ -19,11 +21,14 @@ class Query(NamedTuple):
     used: Sequence[str] = ()  # earlier words of the text that complete the prefix
     personal: int = 0  # how many personal words complete it
     capitalised: bool = False  # it has a capital that nothing but a name explains
+    advice: Advice = ()  # words that the model lacks appear as <personal:1> and so on
 
     def to_fields(self) -> dict[str, Any]:
         """As tickets and archives hold it: each list of words joined by spaces."""
-        return self._asdict() | {name: " ".join(getattr(self, name)) for name in _WORD_LISTS}
+        lists = {name: " ".join(getattr(self, name)) for name in _WORD_LISTS}
+        return self._asdict() | lists | {"advice": advice_to_text(self.advice)}
 
     @classmethod
     def from_fields(cls, fields: Mapping[str, Any]) -> "Query":
-        return cls._make(fields[n].split() if n in _WORD_LISTS else fields[n] for n in cls._fields)
+        *plain, advice = (fields[n].split() if n in _WORD_LISTS else fields[n] for n in cls._fields)
+        return cls._make([*plain, advice_from_text(advice) if advice else ()])

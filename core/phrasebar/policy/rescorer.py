@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from phrasebar.compiled import Array, entry_kernel, kernel
+from phrasebar.ngram.vocabulary import UNKNOWN_ID
+from phrasebar.policy.advice import ADVISERS
 from phrasebar.policy.features import MARK_BITS, MARK_MATRIX, split_weights, word_matrix
 from phrasebar.policy.kernels import candidates, sum_tree
 from phrasebar.policy.kernels.candidates import MARKS, OFFERED, Constraints, Workspace
@@ -20,6 +22,10 @@ from phrasebar.policy.query import Query
 
 IMPOSSIBLE = -1e3  # ln p of a word that could not have been drawn; finite, to keep NaN out
 _BUFFER = 1 << 20
+_LISTED = np.dtype(
+    [("key", "i8"), ("log_base", "f8"), ("evidence", "f8", (len(ADVISERS),)), ("is_advised", "?")],
+    align=True,
+)
 
 Backward = Callable[[Array], Array]
 Phrases = Sequence[Sequence[int]]
@@ -32,6 +38,7 @@ class Draws(NamedTuple):
     marks: Array
     log_base: Array
     size: Array  # its number of candidates; 0 if it was not among them
+    evidence: Array  # a column for each adviser
 
 
 class _Candidates(NamedTuple):
@@ -39,6 +46,16 @@ class _Candidates(NamedTuple):
 
     key: Array  # a span as low << 32 | high, or a single word as ~(word << MARK_BITS | marks)
     log_base: Array
+
+
+class _Chunk(NamedTuple):
+    """Some draws' candidates, in less memory."""
+
+    keys: Array  # distinct
+    which: Array  # per candidate, an index into them
+    log_base: Array
+    advised: Array  # the places, among all chunks, of the candidates that have evidence
+    evidence: Array
 
 
 class BaseScorer:
@@ -59,15 +76,19 @@ class Rescorer:
     def __init__(self, lexicon: Lexicon, bars: Iterable[tuple[Query, Phrases]], words: int) -> None:
         """The bars must be within the sizes of shape.py, and hold `words` words in all."""
         self._vocabulary = lexicon.vocabulary
-        self.draws = Draws(*(np.zeros(words, dtype) for dtype in ("i4", "i4", "f8", "i4")))
+        columns = (np.zeros(words, dtype) for dtype in ("i4", "i4", "f8", "i4"))
+        self.draws = Draws._make([*columns, np.zeros((words, len(ADVISERS)))])
         chunks = list(_list_candidates(Decoder(lexicon), bars, self.draws))
-        keys = np.unique(np.concatenate([distinct for distinct, _, _ in chunks]))
+        keys = np.unique(np.concatenate([chunk.keys for chunk in chunks]))
         self._candidates = _Candidates(
             np.concatenate(
-                [np.searchsorted(keys, d).astype(np.int32)[which] for d, which, _ in chunks]
+                [np.searchsorted(keys, c.keys).astype(np.int32)[c.which] for c in chunks]
             ),
-            np.concatenate([log_base for _, _, log_base in chunks]),
+            np.concatenate([chunk.log_base for chunk in chunks]),
         )
+        self._advised = np.concatenate([chunk.advised for chunk in chunks])
+        self._evidence = np.concatenate([chunk.evidence for chunk in chunks])
+        self._advised_draw = np.searchsorted(self.draws.size.cumsum(), self._advised, "right")
         singles, spans = ~keys[keys < 0], keys[keys >= 0]
         self._single_words, self._single_marks = singles >> MARK_BITS, singles & MARKS
 
@@ -90,19 +111,22 @@ class Rescorer:
         The second is good until the next call.
         """
         vocabulary, draws, spans = self._vocabulary, self.draws, self._spans
-        lm, word_bias, mark_bias = split_weights(weights, vocabulary)
+        lm, word_bias, mark_bias, advisers = split_weights(weights, vocabulary)
         (tree, leaves), slopes, scales = self._tree, self._slopes, self._scales
         fill_excess_mass(self._terms, lm, np.exp(word_bias) * vocabulary.offered, leaves, slopes)
         sum_tree.sum_up(tree)
         singles = np.exp(word_bias[self._single_words] + mark_bias[self._single_marks])
         values = np.concatenate([singles, np.empty(len(spans))])
         _sum_spans(tree, spans, values[len(singles) :])
-        np.exp(np.multiply(self._candidates.log_base, lm, out=scales), out=scales)
+        np.multiply(self._candidates.log_base, lm, out=scales)
+        scales[self._advised] += self._evidence @ advisers
+        np.exp(scales, out=scales)
         totals = np.empty(len(draws.size))
         _sum_candidates(self._candidates.key, scales, values, draws.size, totals)
-        possible = totals > 1e-300
+        possible = (totals > 1e-300) & (totals < 1e300)
         totals[~possible] = 1
         log_mass = lm * draws.log_base + word_bias[draws.word] + mark_bias[draws.marks]
+        log_mass += draws.evidence @ advisers
 
         def backward(coefficients: Array) -> Array:
             coefficients = coefficients * possible
@@ -123,8 +147,11 @@ class Rescorer:
             by_marks = np.bincount(draws.marks, coefficients, marks)
             by_marks -= np.bincount(self._single_marks, single_pulls, marks)
             by_lm = (coefficients * draws.log_base).sum() - through_scales - through_spans
+            advised = scales[self._advised] * values[self._candidates.key[self._advised]]
+            advised *= (coefficients / totals)[self._advised_draw]
+            by_adviser = coefficients @ draws.evidence - advised @ self._evidence
             return np.concatenate(
-                [[by_lm], by_word @ word_matrix(vocabulary), by_marks @ MARK_MATRIX]
+                [[by_lm], by_word @ word_matrix(vocabulary), by_marks @ MARK_MATRIX, by_adviser]
             )
 
         return np.where(possible, log_mass - np.log(totals), IMPOSSIBLE), backward
@@ -132,14 +159,17 @@ class Rescorer:
 
 def _list_candidates(
     decoder: Decoder, bars: Iterable[tuple[Query, Phrases]], draws: Draws
-) -> Iterator[tuple[Array, Array, Array]]:
-    """Fill `draws`. Yield chunks of candidates: distinct keys, an index into them, log bases."""
-    buffer = _Candidates(np.empty(_BUFFER, np.int64), np.empty(_BUFFER))
-    filled = done = 0
+) -> Iterator[_Chunk]:
+    """Fill `draws`, and yield their candidates."""
+    buffer = np.empty(_BUFFER, _LISTED)
+    filled = done = yielded = 0
 
-    def chunk() -> tuple[Array, Array, Array]:
-        distinct, which = np.unique(buffer.key[:filled], return_inverse=True)
-        return distinct, which.astype(np.int32), buffer.log_base[:filled].copy()
+    def chunk() -> _Chunk:
+        listed = buffer[:filled]
+        keys, which = np.unique(listed["key"], return_inverse=True)
+        advised = np.flatnonzero(listed["is_advised"])
+        evidence, log_base = listed["evidence"][advised], listed["log_base"].copy()
+        return _Chunk(keys, which.astype(np.int32), log_base, yielded + advised, evidence)
 
     for query, phrases in bars:
         bar = decoder.workspace, decoder.constraints(query), padded(phrases)
@@ -147,8 +177,8 @@ def _list_candidates(
             if filled:
                 yield chunk()
             else:
-                buffer = _Candidates(*(np.resize(array, 2 * len(array)) for array in buffer))
-            filled = 0
+                buffer = np.empty(2 * len(buffer), _LISTED)
+            filled, yielded = 0, yielded + filled
         filled, done = end, done + sum(map(len, phrases))
     yield chunk()
 
@@ -160,7 +190,7 @@ def _list_bar(
     phrases: tuple[Array, Array],
     draws: Draws,
     done: int,
-    buffer: _Candidates,
+    buffer: Array,
     filled: int,
 ) -> int:
     """Walk a bar as the sampler did. Return the buffer's new fill, or -1 if it has no room."""
@@ -170,10 +200,10 @@ def _list_bar(
         state = start
         for length in range(lengths[slot]):
             if length:
-                size = candidates.list_later(workspace, constraints, state, used + length)
+                size = candidates.list_later(workspace, constraints, state, used, length)
             else:
                 size = candidates.list_first(workspace, constraints, state, used, words[:slot, 0])
-            if filled + size > len(buffer.key):
+            if filled + size > len(buffer):
                 return -1
             word, listed = words[slot, length], False
             for offset, candidate in enumerate(workspace.candidates[:size]):
@@ -184,14 +214,22 @@ def _list_bar(
                         and workspace.traits[word] & OFFERED > 0
                     )
                 else:
-                    key = ~(candidate["word"] << MARK_BITS | candidate["marks"])
+                    key = ~(max(candidate["word"], UNKNOWN_ID) << MARK_BITS | candidate["marks"])
                     listed |= candidate["word"] == word
-                buffer.key[filled + offset] = key
-                buffer.log_base[filled + offset] = candidate["log_base"]
-            draws.log_base[draw], draws.marks[draw], state = candidates.take(
+                row, evidence = buffer[filled + offset], candidate["evidence"]
+                row["key"], row["log_base"], row["is_advised"] = (
+                    key,
+                    candidate["log_base"],
+                    evidence > 0,
+                )
+                for adviser in range(len(row["evidence"]) if evidence else 0):
+                    row["evidence"][adviser] = workspace.evidence[evidence, adviser]
+            draws.log_base[draw], draws.marks[draw], evidence, state = candidates.take(
                 workspace, size, state, word
             )
-            draws.word[draw] = workspace.history[used + length] = word
+            for adviser in range(draws.evidence.shape[1]):
+                draws.evidence[draw, adviser] = workspace.evidence[evidence, adviser]
+            draws.word[draw], workspace.history[used + length] = max(word, UNKNOWN_ID), word
             draws.size[draw] = size * listed
             filled, draw = filled + size * listed, draw + 1
     return filled

@@ -12,6 +12,7 @@ from phrasebar.policy.kernels.decoder import Decoder
 from phrasebar.policy.kernels.drawing import Slate, build_tables, draw_bar
 from phrasebar.policy.kernels.stopping import stop_rule
 from phrasebar.policy.lexicon import Lexicon
+from phrasebar.policy.parsing import ParsedRequest
 from phrasebar.policy.policy import Policy
 from phrasebar.policy.query import Query
 from phrasebar.policy.shape import MAX_SLOTS, MAX_WORDS
@@ -21,7 +22,7 @@ from phrasebar.policy.timing import TimingFeatures, best_lengths, choose
 class Bar(NamedTuple):
     """There are fewer phrases than slots once first words run out."""
 
-    phrases: list[list[int]]  # a personal word has the id of <unk>
+    phrases: list[list[int]]  # a personal word is <unk>, and an unknown advised one is below 0
     log_propensities: list[list[float]]
     shown: list[int]  # words shown of each phrase
     context_used: int  # how many words of the context mattered
@@ -32,13 +33,13 @@ class Bar(NamedTuple):
         return [phrase[:shown] for phrase, shown in zip(self.phrases, self.shown, strict=True)]
 
     def spell(
-        self, spellings: Sequence[str], personal_words: Sequence[str], random: np.random.Generator
+        self, spellings: Sequence[str], request: ParsedRequest, random: np.random.Generator
     ) -> list[list[str]]:
         """The phrases in words. Personal words weigh the same, so each is a uniform choice."""
-        spelling_of = spellings.__getitem__
-        phrases = [[*map(spelling_of, phrase)] for phrase in self.phrases]
-        if personal_words:
-            random.shuffle(personal := list(personal_words))
+        advised = request.advised_words
+        phrases = [[spellings[w] if w >= 0 else advised[~w] for w in ids] for ids in self.phrases]
+        if request.personal_words:
+            random.shuffle(personal := list(request.personal_words))
             for ids, phrase in zip(self.phrases, phrases, strict=True):
                 if ids[0] == UNKNOWN_ID:
                     phrase[0] = personal.pop()

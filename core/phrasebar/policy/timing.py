@@ -1,7 +1,7 @@
 """When to suggest, and how much: each drawn phrase is cut to the length of least predicted cost.
 
-A bar whose phrases are all cut to nothing is a wait. The features come from the base model and
-never from the policy's weights, so a change of weights leaves the timing of any given bar alone.
+A bar whose phrases are all cut to nothing is a wait. The features come from the base model and the
+advice, never from the weights, so a change of weights leaves the timing of any given bar alone.
 """
 
 from collections.abc import Sequence

@@ -42,18 +42,32 @@ class Corpus:
                 if found.is_file() and not hidden:
                     yield found
 
+    def rows(self, *others: str) -> Iterator[list[str]]:
+        """Each row's text, not yet cleaned, and then these columns."""
+        for path in self.files():
+            yield from self._rows(path, others) or ([text] for text in self._lines(path))
+
     def _texts(self, path: Path) -> Iterable[str]:
-        lines = files.read_lines(path, self.encoding, self.opener)
+        rows = self._rows(path, ())
+        return (row[0] for row in rows) if rows else self._lines(path)
+
+    def _lines(self, path: Path) -> Iterator[str]:
+        return files.read_lines(path, self.encoding, self.opener)
+
+    def _rows(self, path: Path, others: Sequence[str]) -> Iterator[list[str]] | None:
+        """None for plain text."""
         suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-        column = self.column or "text"
+        columns = [self.column or "text", *others]
         match self.format or _FORMATS.get(suffix):
             case "csv":
-                return (cells[0] for _, cells in files.read_columns(lines, [column], path))
+                return (cells for _, cells in files.read_columns(self._lines(path), columns, path))
             case "jsonl":
-                return _json_texts(lines, column, path)
+                return _json_rows(self._lines(path), columns, path)
             case None if self.column and suffix != ".txt":
                 raise CorpusError(f"--column needs to know what {path} is: give its --format")
-        return lines
+        if others:
+            raise CorpusError(f"{path} is read as plain text, with no {others[0]!r}: see --format")
+        return None
 
 
 def clean_lines(texts: Iterable[str]) -> Iterator[str]:
@@ -66,7 +80,7 @@ def clean_lines(texts: Iterable[str]) -> Iterator[str]:
         yield from filter(str.strip, text.splitlines())
 
 
-def _json_texts(lines: Iterable[str], column: str, path: Path) -> Iterator[str]:
+def _json_rows(lines: Iterable[str], columns: Sequence[str], path: Path) -> Iterator[list[str]]:
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
@@ -76,13 +90,17 @@ def _json_texts(lines: Iterable[str], column: str, path: Path) -> Iterator[str]:
             record = None
         if not isinstance(record, dict):
             raise CorpusError(f"{path}, line {number}: expected one JSON object per line")
-        keys = {files.column_key(key): key for key in record} if column not in record else {}
-        text = record.get(keys.get(files.column_key(column), column), False)
-        if isinstance(text, str):
+        row = list[str]()
+        for column in columns:
+            keys = {files.column_key(key): key for key in record} if column not in record else {}
+            text = record.get(keys.get(files.column_key(column), column), False)
+            if row and type(text) is int:  # as writers' ids often are
+                text = str(text)
+            if not isinstance(text, str | None):
+                raise CorpusError(
+                    f"{path}, line {number}: no text in {column!r}; "
+                    f"choose a --column from {', '.join(record)[:200]}"
+                )
             # JSON can spell half a surrogate pair, which no file can hold.
-            yield text.encode(errors="replace").decode()
-        elif text is not None:
-            raise CorpusError(
-                f"{path}, line {number}: no text in {column!r}; "
-                f"choose a --column from {', '.join(record)[:200]}"
-            )
+            row.append((text or "").encode(errors="replace").decode())
+        yield row

@@ -44,6 +44,7 @@ class Ticket(_message.Message):
     USED_FIELD_NUMBER: _builtins.int
     PERSONAL_FIELD_NUMBER: _builtins.int
     CAPITALISED_FIELD_NUMBER: _builtins.int
+    ADVICE_FIELD_NUMBER: _builtins.int
     PHRASES_FIELD_NUMBER: _builtins.int
     LOG_PROPENSITIES_FIELD_NUMBER: _builtins.int
     SHOWN_FIELD_NUMBER: _builtins.int
@@ -78,6 +79,8 @@ class Ticket(_message.Message):
     used: _builtins.str
     personal: _builtins.int
     capitalised: _builtins.bool
+    advice: _builtins.str
+    """A line for each advised phrase: its adviser, then each word and its score."""
     kept_slot: _builtins.int
     """The slot that a kept phrase held, which the drawn phrases skip."""
     max_words: _builtins.int
@@ -120,6 +123,7 @@ class Ticket(_message.Message):
         used: _builtins.str = ...,
         personal: _builtins.int = ...,
         capitalised: _builtins.bool = ...,
+        advice: _builtins.str = ...,
         phrases: _abc.Iterable[_builtins.str] | None = ...,
         log_propensities: _abc.Iterable[_builtins.float] | None = ...,
         shown: _abc.Iterable[_builtins.int] | None = ...,
@@ -133,7 +137,7 @@ class Ticket(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_explored_phrase", b"_explored_phrase", "_kept_slot", b"_kept_slot", "_timing_probability", b"_timing_probability", "explored_phrase", b"explored_phrase", "kept_slot", b"kept_slot", "timing_probability", b"timing_probability"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_explored_phrase", b"_explored_phrase", "_kept_slot", b"_kept_slot", "_timing_probability", b"_timing_probability", "after_accepting", b"after_accepting", "blocked", b"blocked", "capitalised", b"capitalised", "cohort", b"cohort", "context", b"context", "corrects", b"corrects", "erasure_tag", b"erasure_tag", "explored_phrase", b"explored_phrase", "id", b"id", "issued_ms", b"issued_ms", "kept", b"kept", "kept_slot", b"kept_slot", "log_propensities", b"log_propensities", "max_words", b"max_words", "model_version", b"model_version", "passed_over", b"passed_over", "personal", b"personal", "phrases", b"phrases", "policy_version", b"policy_version", "prefix", b"prefix", "punctuates", b"punctuates", "rollout_ms", b"rollout_ms", "shown", b"shown", "stop_below", b"stop_below", "timing_exploration", b"timing_exploration", "timing_probability", b"timing_probability", "used", b"used"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_explored_phrase", b"_explored_phrase", "_kept_slot", b"_kept_slot", "_timing_probability", b"_timing_probability", "advice", b"advice", "after_accepting", b"after_accepting", "blocked", b"blocked", "capitalised", b"capitalised", "cohort", b"cohort", "context", b"context", "corrects", b"corrects", "erasure_tag", b"erasure_tag", "explored_phrase", b"explored_phrase", "id", b"id", "issued_ms", b"issued_ms", "kept", b"kept", "kept_slot", b"kept_slot", "log_propensities", b"log_propensities", "max_words", b"max_words", "model_version", b"model_version", "passed_over", b"passed_over", "personal", b"personal", "phrases", b"phrases", "policy_version", b"policy_version", "prefix", b"prefix", "punctuates", b"punctuates", "rollout_ms", b"rollout_ms", "shown", b"shown", "stop_below", b"stop_below", "timing_exploration", b"timing_exploration", "timing_probability", b"timing_probability", "used", b"used"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__explored_phrase: _TypeAlias = _typing.Literal["explored_phrase"]  # noqa: Y015
     _WhichOneofArgType__explored_phrase: _TypeAlias = _typing.Literal["_explored_phrase", b"_explored_phrase"]  # noqa: Y015

@@ -11,6 +11,7 @@ from phrasebar.errors import ConfigError
 class Config:
     model: Path
     redis: str
+    neural: str | None = None
     listen: str = "127.0.0.1:50051"
     metrics: str = "127.0.0.1:9464"
     health: str | None = None  # a second port without TLS, for probes that cannot speak it

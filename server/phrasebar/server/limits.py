@@ -13,6 +13,7 @@ MAX_WORD_LENGTH = 64
 MAX_BLOCKED = 128
 MAX_PERSONAL = 1000
 MAX_PASSED_OVER = 128
+MAX_HISTORY_MESSAGES, MAX_HISTORY_CHARACTERS = 2000, 200_000
 MAX_OUTCOMES = 1000
 MAX_STREAMS_PER_DEVICE = 32
 BURST_SECONDS = 60  # a writer may run this far ahead of the rate
@@ -59,6 +60,18 @@ def word_list(request: SuggestRequest, field: str, limit: int) -> tuple[str, ...
     if max(map(len, words)) > MAX_WORD_LENGTH:
         raise InvalidRequestError(f"each of {field} must be at most {MAX_WORD_LENGTH} long")
     return words
+
+
+def history(request: SuggestRequest) -> str:
+    """Its messages, one on each line."""
+    if len(request.history) > MAX_HISTORY_MESSAGES:
+        raise InvalidRequestError(f"history must hold at most {MAX_HISTORY_MESSAGES:,} messages")
+    messages = request.history[:]
+    if sum(map(len, messages)) > MAX_HISTORY_CHARACTERS:
+        raise InvalidRequestError(
+            f"history must hold at most {MAX_HISTORY_CHARACTERS:,} characters"
+        )
+    return "\n".join(messages).strip()
 
 
 class RateLimit:

@@ -4,7 +4,7 @@ import itertools
 import math
 from bisect import bisect_left
 from collections import Counter as Counts
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
 from prometheus_client.metrics_core import CounterMetricFamily, HistogramMetricFamily, Metric
@@ -16,6 +16,7 @@ _VERSIONS_KEPT = 16
 _BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5, math.inf)
 _METHODS = ("Suggest", "SuggestStream", "ReportOutcomes")
 _ERRORS = ("INVALID_ARGUMENT", "UNAUTHENTICATED", "RESOURCE_EXHAUSTED", "UNAVAILABLE", "INTERNAL")
+_ADVICE = (("history", "came"), *(("neural", o) for o in ("came", "late", "shed", "failed")))
 _PER_VERSION = {
     "tickets": "Tickets issued",
     "bars_shown": "Tickets reported",
@@ -28,10 +29,12 @@ _PER_VERSION = {
 
 
 class Answers:
-    """Requests and their latency. Plain numbers, since the library's locks show in a keystroke."""
+    """What each request counts. Plain numbers, since the library's locks show in a keystroke."""
 
     def __init__(self) -> None:
         self.errors = dict.fromkeys(itertools.product(_METHODS, _ERRORS), 0)
+        self.advice = dict.fromkeys(_ADVICE, 0)
+        self.count_tokens: Callable[[], int] = lambda: 0
         self._buckets = {method: [0] * len(_BUCKETS) for method in _METHODS}
         self._seconds = dict.fromkeys(_METHODS, 0.0)
 
@@ -56,7 +59,13 @@ class Answers:
             )
         for labels, count in self.errors.items():
             requests.add_metric(labels, count)
-        return requests, latency
+        advice = CounterMetricFamily(
+            "phrasebar_advice", "Requests that asked an adviser", labels=["adviser", "outcome"]
+        )
+        for labels, count in self.advice.items():
+            advice.add_metric(labels, count)
+        tokens = CounterMetricFamily("phrasebar_network_tokens", "Tokens read", self.count_tokens())
+        return requests, latency, advice, tokens
 
 
 class Metrics:

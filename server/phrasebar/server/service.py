@@ -12,6 +12,7 @@ from grpc import StatusCode
 
 from phrasebar.errors import StoreError, TokenError
 from phrasebar.server import limits
+from phrasebar.server.advisers import Advisers
 from phrasebar.server.authentication import Authenticator, check_unexpired
 from phrasebar.server.config import Config
 from phrasebar.server.live_policies import Policies
@@ -44,11 +45,12 @@ class Service:
         config: Config,
         policies: Policies,
         suggester: Suggester,
+        advisers: Advisers,
         reporter: Reporter,
         metrics: Metrics,
     ) -> None:
         self._policies, self._suggester, self._reporter = policies, suggester, reporter
-        self._metrics = metrics
+        self._advisers, self._metrics = advisers, metrics
         self._authenticator = Authenticator(config)
         self._max_streams, self._streams = config.max_streams, 0
         self._streams_by_writer: Counter[str] = Counter()
@@ -59,12 +61,16 @@ class Service:
 
     async def Suggest(self, request: SuggestRequest, context: Context) -> SuggestResponse:
         try:
-            return self._answer("Suggest", request, self._device(context))
+            device, history = (
+                self._device(context),
+                limits.history(request) if request.history else "",
+            )
+            return await self._answer("Suggest", request, device, history)
         except Exception as error:
             await self._fail("Suggest", context, error)
 
     async def SuggestStream(self, _: object, context: Context) -> None:
-        method = "SuggestStream"
+        method, history = "SuggestStream", ""
         try:
             self._open_stream(device := self._device(context))
         except Exception as error:
@@ -72,7 +78,9 @@ class Service:
         try:
             while (request := await context.read()) is not grpc.aio.EOF:
                 try:
-                    response = self._answer(method, request, device)
+                    if request.history:
+                        history = limits.history(request)
+                    response = await self._answer(method, request, device, history)
                 except limits.ShedError:
                     self._metrics.answers.errors[method, "RESOURCE_EXHAUSTED"] += 1
                     response = SuggestResponse(request_id=request.request_id, shed=True)
@@ -105,8 +113,8 @@ class Service:
         self._metrics.answers.add(method, time.monotonic() - started)
         return ReportOutcomesResponse(statuses=statuses)
 
-    def _answer(
-        self, method: str, request: SuggestRequest, device: WriterToken | None
+    async def _answer(
+        self, method: str, request: SuggestRequest, device: WriterToken | None, history: str
     ) -> SuggestResponse:
         started = time.monotonic()
         limits.check_request(request)
@@ -116,9 +124,12 @@ class Service:
             writer_id, rate = device.writer_id, device.rate
         if self.load.overloaded:
             raise limits.ShedError("the server is overloaded")
-        if not self._request_rate.admits(writer_id, started, rate):
+        cost = 1 + self._advisers.cost(history) if history else 1
+        if not self._request_rate.admits(writer_id, started, rate, cost):
             raise limits.ShedError("this writer is over the rate limit")
-        response = self._suggester.suggest(request, writer_id, self._policies.snapshot)
+        response = await self._suggester.suggest(
+            request, writer_id, history, self._policies.snapshot
+        )
         self._metrics.answers.add(method, time.monotonic() - started)
         return response
 

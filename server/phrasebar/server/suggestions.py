@@ -1,4 +1,4 @@
-"""From a request to a response with its ticket. Nothing here waits on anything."""
+"""From a request to a response with its ticket. It waits only for a network, and briefly."""
 
 import os
 import time
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from phrasebar.advisers.advising import Adviser, with_advice, with_unknown_words
 from phrasebar.cache import Cache
 from phrasebar.policy.lexicon import Lexicon
 from phrasebar.policy.parsing import ParsedRequest, parse_request
@@ -14,11 +15,12 @@ from phrasebar.policy.sampler import Bar
 from phrasebar.policy.shape import DEFAULT_SLOTS, DEFAULT_WORDS
 from phrasebar.policy.word_lists import WordLists
 from phrasebar.server import limits
+from phrasebar.server.advisers import Advisers
 from phrasebar.server.keys import Keyring
 from phrasebar.server.live_policies import Snapshot
 from phrasebar.server.metrics import Metrics
 from phrasebar.store import pseudonyms
-from phrasebar.text.cursor import read_cursor
+from phrasebar.text.cursor import WINDOW, read_cursor
 from phrasebar.text.rendering import render
 from phrasebar.v1.event_pb2 import Ticket
 from phrasebar.v1.suggestion_pb2 import PRIVACY_SECRET, SuggestRequest, SuggestResponse
@@ -26,10 +28,17 @@ from phrasebar.v1.suggestion_pb2 import PRIVACY_SECRET, SuggestRequest, SuggestR
 
 class Suggester:
     def __init__(
-        self, lexicon: Lexicon, keyring: Keyring, metrics: Metrics, log_share: float
+        self,
+        lexicon: Lexicon,
+        advisers: Advisers,
+        keyring: Keyring,
+        metrics: Metrics,
+        log_share: float,
     ) -> None:
         self._lexicon, self._keyring, self._metrics = lexicon, keyring, metrics
-        self._log_share = log_share
+        self._advisers, self._log_share = advisers, log_share
+        # Half the odds, since such a ticket holds words of other messages too.
+        self._share_with_history = log_share / (2 - log_share)
         self._writers = Cache(self._pseudonyms)
         self._word_lists = Cache(lambda lists: WordLists.of(lexicon.vocabulary, *lists), 64)
         self.reseed(None)
@@ -38,8 +47,8 @@ class Suggester:
         """Forked workers must not share a sequence of draws."""
         self._random = np.random.default_rng(seed)
 
-    def suggest(
-        self, request: SuggestRequest, writer_id: str, snapshot: Snapshot
+    async def suggest(
+        self, request: SuggestRequest, writer_id: str, history: str, snapshot: Snapshot
     ) -> SuggestResponse:
         cohort, writer_hash = self._writers[writer_id]
         sampler = snapshot.sampler_for(cohort, writer_hash)
@@ -57,17 +66,22 @@ class Suggester:
 
         cursor = read_cursor(request.text_before_cursor, request.text_after_cursor, finished)
         lists = self._word_lists[blocked, personal]
-        parsed = cursor and parse_request(self._lexicon, cursor, passed_over, lists, kept)
-        if not parsed:
+        reply_to = request.reply_to[-WINDOW:].strip()
+        parsed = cursor and parse_request(self._lexicon, cursor, passed_over, lists, kept, reply_to)
+        if not (cursor and parsed):
             return response
+        advisers: Sequence[Adviser] = ()
+        if history or self._advisers.network:
+            advisers = await self._advisers.gather(writer_id, cursor, reply_to, history)
+            parsed = with_advice(self._lexicon, parsed, advisers, lists)
         query = parsed.query
         # Settled before the draw, so that being logged says nothing about what was drawn.
         now = time.time()
         lot = self._keyring.word_lottery(writer_hash, int(now // 86400), parsed.cursor.earlier)
         logged = (
-            lot < self._log_share
+            lot < (self._share_with_history if history else self._log_share)
             and not request.privacy
-            and is_storable(self._lexicon, parsed, lists)
+            and is_storable(self._lexicon, with_unknown_words(parsed, advisers), lists)
         )
 
         max_words = request.max_words or DEFAULT_WORDS
@@ -100,7 +114,7 @@ class Suggester:
         self, response: SuggestResponse, bar: Bar, slots: list[int], request: ParsedRequest
     ) -> None:
         vocabulary, cursor = self._lexicon.vocabulary, request.cursor
-        phrases = bar.spell(vocabulary.forms, request.personal_words, self._random)
+        phrases = bar.spell(vocabulary.forms, request, self._random)
         shown = [phrase[:count] for phrase, count in zip(phrases, bar.shown, strict=True)]
         add, rendered = response.suggestions.add, render(shown, cursor, vocabulary.orthography)
         for slot, drawn, (words, insertions, deleted) in zip(

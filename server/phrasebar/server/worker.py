@@ -12,9 +12,11 @@ import uvloop
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from phrasebar.advisers.neural.preparing import prepare
 from phrasebar.errors import ConfigError
 from phrasebar.policy.lexicon import Lexicon
 from phrasebar.server import limits
+from phrasebar.server.advisers import Advisers
 from phrasebar.server.config import Config
 from phrasebar.server.keys import Keyring, make_local_key_file, read_secrets
 from phrasebar.server.live_policies import Policies, exchange_status
@@ -43,14 +45,20 @@ class Worker:
         self._tls = _read_tls(config)
         self._policies = Policies(lexicon, store, metrics)
         lexicon.vocabulary.scripts  # noqa: B018 - worked out now, and not in a request
-        self._suggester = suggester = Suggester(lexicon, keyring, metrics, config.log_share)
+        self._network = prepare(config.neural) if config.neural else None
+        self._advisers = advisers = Advisers(lexicon, metrics)
+        self._suggester = suggester = Suggester(
+            lexicon, advisers, keyring, metrics, config.log_share
+        )
         reporter = Reporter(store, keyring, metrics, config.ticket_hours)
-        self._service = Service(config, self._policies, suggester, reporter, metrics)
+        self._service = Service(config, self._policies, suggester, advisers, reporter, metrics)
 
     def run(self, on_ready: Callable[[], None], number: int = 0) -> None:
         """Serve until SIGTERM or SIGINT."""
         seed = self._config.seed
         self._suggester.reseed(None if seed is None else (seed, number))
+        if self._network:  # here, since its runtime cannot be forked
+            self._advisers.start_network(self._network)
         gc.freeze()  # or each full collection would walk the vocabulary, stalling requests
         gc.set_threshold(20_000)
         uvloop.run(self._serve(on_ready))
@@ -73,6 +81,7 @@ class Worker:
                 self._policies.follow(),
                 exchange_status(self._store, self.metrics),
                 self._service.load.watch(),
+                *([network.run()] if (network := self._advisers.network) else []),
             )
             tasks = [group.create_task(chore) for chore in chores]
             await stop.wait()

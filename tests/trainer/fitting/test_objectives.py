@@ -31,12 +31,15 @@ REQUESTS = [
     ("it was si", {}),
     ("Thaddeus had th", {}),
     ("a soup-sal", {}),
+    ("It was the ", {"history": ["the soup Zorbek", "the soup Zorbek", "the Xu", "the tea"]}),
+    ("Is s", {"reply_to": "Is Scunthorpe far?", "history": ["so", "sal is"]}),
 ]
 
 
 RICH = Policy(
     weights={
-        name: 3.5 if name == "lm" else (-1) ** i * (0.3 + i / 10) for i, name in enumerate(FEATURES)
+        name: 3.5 if name in ("lm", "history") else (-1) ** i * (0.3 + i / 10)
+        for i, name in enumerate(FEATURES)
     }
 )
 
@@ -78,4 +81,4 @@ def test_served_bars_have_ratio_one_and_exact_gradients(served, random):
         assert gradient == pytest.approx(
             np.subtract(*np.transpose(heights)) / 2e-6, rel=1e-4, abs=1e-6
         )
-        assert np.count_nonzero(gradient) >= len(FEATURES) - 3
+        assert np.count_nonzero(gradient) >= len(FEATURES) - 4

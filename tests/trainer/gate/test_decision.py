@@ -28,7 +28,7 @@ from phrasebar.trainer.simulation.offline import (
     true_reward,
 )
 from phrasebar.trainer.simulation.population import Population
-from phrasebar.trainer.simulation.typist import measure_savings
+from phrasebar.trainer.simulation.typist import Passage, measure_savings
 from phrasebar.trainer.simulation.writers import Writer
 from phrasebar.trainer.thresholds import EXPLORATION_FLOOR, FOLDS
 from tests.corpus import FRENCH, reviews
@@ -82,8 +82,9 @@ def test_logs_of_several_policies_train_together(lexicon, simulate):
 
 def test_typists_teach_it_to_save_keystrokes(lexicon, lines, simulate, random):
     learned = judge(lexicon, simulate("typist", 8000), reward=keystrokes_saved).candidate
+    passages = [Passage(lexicon, line) for line in lines]
     before, after = (
-        measure_savings(Sampler(lexicon, p), lines, random).keystrokes_saved
+        measure_savings(Sampler(lexicon, p), passages, random).keystrokes_saved
         for p in (REFERENCE, learned)
     )
     assert after > before + 0.003

@@ -11,7 +11,7 @@ from phrasebar.trainer.estimation.evaluation import evaluate, phrase_log_weights
 from phrasebar.trainer.search.task import total_loss
 from phrasebar.trainer.simulation.live import Habits
 from phrasebar.trainer.simulation.population import TYPIST, Population
-from phrasebar.trainer.simulation.typist import measure_savings
+from phrasebar.trainer.simulation.typist import Passage, measure_savings
 from phrasebar.trainer.thresholds import M
 from phrasebar.trainer.timing.from_log import explored_phrases, importance_weights
 from phrasebar.trainer.timing.from_text import chooser, learn_from_text
@@ -32,10 +32,9 @@ def test_keystrokes_counted_by_hand(lexicon, random):
     sampler = Sampler(lexicon, REFERENCE)
     example = Example(sampler, "Thank zzq, 42", 0)
     assert total_loss(KeyboardTask(1.0), example.start(), lambda _: 0) == len("Thank zzq ")
-    assert measure_savings(sampler, ["zzq"], random).keystrokes_saved == 0
-    assert measure_savings(sampler, ["zzq xylophone"], random).keystrokes_saved == pytest.approx(
-        1 - (4 + 2) / 14
-    )
+    for text, saved in (("zzq", 0), ("zzq xylophone", 1 - (4 + 2) / 14)):
+        measured = measure_savings(sampler, [Passage(lexicon, text)], random)
+        assert measured.keystrokes_saved == pytest.approx(saved)
 
 
 def test_the_learned_policy_lies_between_the_oracle_and_fixed_rules(lexicon, lines, timed):

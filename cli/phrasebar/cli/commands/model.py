@@ -96,6 +96,21 @@ def mix(
     show(_describe(load_model(output), output) | {"weights": weights.tolist()}, as_json)
 
 
+@app.command("prepare")
+def prepare_network(
+    name: Annotated[str, Argument(help="On Hugging Face, or a folder.")],
+    as_json: shared.Json = False,
+) -> None:
+    """Fetch a network and make it ready for --neural, which would otherwise do so at its start.
+
+    Example: phrasebar model prepare HuggingFaceTB/SmolLM2-135M
+    """
+    from phrasebar.advisers.neural.preparing import prepare
+
+    prepared = prepare(name)
+    show({"file": str(prepared), "bytes": prepared.stat().st_size}, as_json)
+
+
 @app.command("import")
 def import_(
     arpa: Path, output: shared.Output, blocklist: Blocklist = None, as_json: shared.Json = False
@@ -134,6 +149,13 @@ def evaluate(
         str, Option(help="A policy file or preset, for keystrokes saved.")
     ] = "default",
     lines: Annotated[int, Option(min=1, help="How many lines to retype.")] = 500,
+    neural: shared.Neural = None,
+    context_column: Annotated[
+        str | None, Option(help="The column with the text that each row answers.")
+    ] = None,
+    writer_column: Annotated[
+        str | None, Option(help="The column that names each row's writer, for their history.")
+    ] = None,
     tokenized: Tokenized = False,
     kind: shared.Format = None,
     column: shared.Column = None,
@@ -146,27 +168,28 @@ def evaluate(
     """
     import numpy as np
 
+    from phrasebar.advisers.neural.preparing import open_reader, prepare
     from phrasebar.ngram.perplexity import measure_perplexity
     from phrasebar.policy.presets import load_policy
     from phrasebar.policy.sampler import Sampler
+    from phrasebar.progress import progress
+    from phrasebar.trainer.simulation.messages import passages, read_messages
     from phrasebar.trainer.simulation.typist import measure_savings
 
     sampler = Sampler(shared.open_lexicon(model), load_policy(policy))
-    random = np.random.default_rng(0)
+    lexicon = sampler.lexicon
+    reader = open_reader(lexicon, prepare(neural)) if neural else None
     with shared.open_corpus([text], kind, column, encoding, tokenized) as corpus:
-        first = list(itertools.islice(rest := iter(corpus), lines))
-        whole = itertools.chain(first, rest)
-        perplexity = measure_perplexity(sampler.lexicon.model, whole, tokenized)
-    taps, gestures = (measure_savings(sampler, first, random, words) for words in (1, 6))
-    savings = {
-        "words_retyped": taps.words,
-        "keystrokes_saved": taps.keystrokes_saved,
-        "keystrokes_saved_with_gestures": gestures.keystrokes_saved,
-        "top3_recall": taps.top3_recall,
-        "words_shown_per_word": gestures.words_shown_per_word,
-        "later_words_right": gestures.later_words_right,
-    }
-    show(vars(perplexity) | savings, as_json)
+        first = list(
+            itertools.islice(rest := read_messages(corpus, context_column, writer_column), lines)
+        )
+        whole = (message.text for message in itertools.chain(first, rest))
+        perplexity = measure_perplexity(lexicon.model, whole, tokenized)
+    retyped = passages(lexicon, progress(first, "retyping", len(first)), reader)
+    show(
+        vars(perplexity) | vars(measure_savings(sampler, retyped, np.random.default_rng(0))),
+        as_json,
+    )
 
 
 @app.command()

@@ -21,6 +21,7 @@ app = Typer()
 def serve(
     model: shared.Model,
     redis: shared.Redis = shared.REDIS,
+    neural: shared.Neural = None,
     listen: Annotated[str, Option(metavar="HOST:PORT", help="For gRPC.")] = shared.SERVER,
     metrics: Annotated[str, Option(metavar="HOST:PORT", help="For Prometheus.")] = Config.metrics,
     health: Annotated[

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import itertools
 import json
-import os
 import secrets
 import select
 import signal
@@ -20,6 +19,7 @@ from typing import Any
 from rich.console import Console
 
 from phrasebar.atomic import replacing
+from phrasebar.cache import cache_folder
 from phrasebar.cli import options as shared
 from phrasebar.cli.local.processes import PHRASEBAR, embedded_redis, local_server
 from phrasebar.cli.local.web_keyboard import run_keyboard
@@ -137,9 +137,7 @@ def _prepare_model(corpus: Path | None, column: str | None, encoding: str) -> tu
     files = Corpus([corpus] if corpus else []).files()
     stamps = [(path.resolve(), path.stat().st_size, path.stat().st_mtime) for path in files]
     name = hashlib.sha256(repr((stamps, column, encoding, FORMAT)).encode()).hexdigest()[:12]
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "phrasebar")
-    cache.mkdir(mode=0o700, parents=True, exist_ok=True)
-    model, held_out = cache / f"{name}.model", cache / f"{name}.held-out.txt"
+    model, held_out = cache_folder() / f"{name}.model", cache_folder() / f"{name}.held-out.txt"
     if not (model.exists() and held_out.exists()):
         console.print(f"Building it from {corpus or 'openly licensed chat'}; this happens once.")
         kept: list[str] = []

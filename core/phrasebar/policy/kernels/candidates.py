@@ -2,7 +2,8 @@
 
 The sampler and the trainer both read this list, which is why they agree on propensities.
 Most words are covered by spans: runs of one context's children. Words that a request treats
-specially are held out of the spans, and either listed singly or left out.
+specially are held out of the spans, and either listed singly or left out. An advised word that
+the model lacks has an id below 0, and is <unk> to the model.
 """
 
 import math
@@ -14,18 +15,21 @@ from phrasebar.compiled import Array, entry_kernel, kernel
 from phrasebar.ngram.trie import LN10, ROOT, Trie, depth, lower_bound, seek, step
 from phrasebar.ngram.vocabulary import START_ID, UNKNOWN_ID
 from phrasebar.policy.features import CORRECTION, EXCLUDED, MARK_BITS
+from phrasebar.policy.kernels.evidence import applies, fill_evidence
 
 # Properties of a word, as bits.
 OFFERED, NEEDS_WORD, RESTARTS, ENDS_SENTENCE = 1, 2, 4, 8
 
 LOG_SLIP = math.log(0.02)  # the chance of a given typo
 LOG_PERSONAL = math.log(0.005)  # stands in for p0 of a personal word
+LOG_UNKNOWN = math.log(1e-6)  # and of an advised word that the model lacks
 MARKS = (1 << MARK_BITS) - 1
 
 # A span has nodes low:high, and log_base is the backoff that leads to them.
-# A single word has low == high, and log_base is its ln p0.
+# A single word has low == high, and log_base is its ln p0; and a row of Workspace.evidence.
 CANDIDATE = np.dtype(
-    [("low", "i4"), ("high", "i4"), ("word", "i4"), ("marks", "i4"), ("log_base", "f8")]
+    [*((name, "i4") for name in ("low", "high", "word", "marks", "evidence")), ("log_base", "f8")],
+    align=True,
 )
 
 
@@ -39,6 +43,7 @@ class Workspace(NamedTuple):
     masses: Array  # per candidate
     held: Array  # sorted: word << MARK_BITS | marks
     history: Array  # the context that the model used, then the phrase so far
+    evidence: Array  # the advisers' features for advised candidates; row 0 is for all others
 
 
 class Constraints(NamedTuple):
@@ -50,11 +55,13 @@ class Constraints(NamedTuple):
     blocked: Array  # packed too, and sorted
     personal: int  # how many personal words match
     personal_marks: int
+    advice: Array
 
 
 @kernel
 def advance(workspace: Workspace, state: int, word: int) -> tuple[float, int]:
     """Like `step`, but a model of separate sentences starts afresh after each."""
+    word = max(word, UNKNOWN_ID)
     log_base, state = step(workspace.trie, state, word)
     if workspace.traits[word] & RESTARTS:
         _, state = step(workspace.trie, ROOT, START_ID)
@@ -85,9 +92,11 @@ def list_first(
     for word in taken:
         if word == UNKNOWN_ID:
             personal -= 1
-        else:
+        elif word > 0:
             held = _hold(workspace.held, held, word << MARK_BITS | EXCLUDED)
-    size = _list(workspace, state, constraints.ranges, held)
+    nothing = workspace.history[:0]
+    size = _list(workspace, constraints.advice, nothing, state, constraints.ranges, held)
+    size = _add_advice(workspace, constraints.advice, nothing, size, taken)
     marks = constraints.personal_marks
     for _ in range(personal):
         size = _add(workspace.candidates, size, 0, 0, UNKNOWN_ID, marks, LOG_PERSONAL)
@@ -95,11 +104,46 @@ def list_first(
 
 
 @kernel
-def list_later(workspace: Workspace, constraints: Constraints, state: int, length: int) -> int:
-    """List the candidates for the word after `workspace.history[:length]`."""
-    row = 1 if workspace.traits[workspace.history[length - 1]] & NEEDS_WORD else 0
-    held = _hold_always(workspace, constraints, state, length)
-    return _list(workspace, state, workspace.later_ranges[row : row + 1], held)
+def list_later(
+    workspace: Workspace, constraints: Constraints, state: int, used: int, length: int
+) -> int:
+    """List the candidates for the word after `length` of the phrase and `used` of the context."""
+    advice, phrase = constraints.advice, workspace.history[used : used + length]
+    row = 1 if workspace.traits[max(phrase[-1], UNKNOWN_ID)] & NEEDS_WORD else 0
+    held = _hold_always(workspace, constraints, state, used + length)
+    size = _list(workspace, advice, phrase, state, workspace.later_ranges[row : row + 1], held)
+    return _add_advice(workspace, advice, phrase, size, phrase[:0])
+
+
+@kernel
+def _add_advice(workspace: Workspace, advice: Array, phrase: Array, size: int, taken: Array) -> int:
+    """Give the advised candidates their evidence, and add those that the model lacks."""
+    for entry in range(len(advice)):
+        if not applies(advice, entry, phrase):
+            continue
+        word, index = advice[entry]["word"], 0
+        if word < 0 and not _holds(taken, word):
+            index, size = size, _add(workspace.candidates, size, 0, 0, word, 0, LOG_UNKNOWN)
+        # Single words come before the spans.
+        while index < size and not workspace.candidates[index]["high"]:
+            candidate, index = workspace.candidates[index], index + 1
+            if candidate["word"] == word:
+                if not candidate["evidence"]:
+                    candidate["evidence"] = 1 + entry
+                    for feature in range(workspace.evidence.shape[1]):
+                        workspace.evidence[1 + entry, feature] = 0
+                row = workspace.evidence[candidate["evidence"]]
+                fill_evidence(advice, entry, candidate["log_base"], row)
+                break
+    return size
+
+
+@kernel
+def _holds(words: Array, word: int) -> bool:
+    for other in words:  # noqa: SIM110 - numba cannot compile a generator
+        if other == word:
+            return True
+    return False
 
 
 @kernel
@@ -112,7 +156,7 @@ def _hold_always(workspace: Workspace, constraints: Constraints, state: int, len
     # No word follows itself, and no pair of words comes twice.
     for index in range(length):
         if history[index] == history[length - 1]:
-            repeat = history[min(index + 1, length - 1)]
+            repeat = max(history[min(index + 1, length - 1)], UNKNOWN_ID)
             held = _hold(workspace.held, held, repeat << MARK_BITS | EXCLUDED)
     while len(trie.deficits) and state != ROOT:
         index = lower_bound(trie.deficits, 0, len(trie.deficits), trie.children[state])
@@ -137,7 +181,12 @@ def _hold(held: Array, size: int, packed: int) -> int:
 
 
 @kernel
-def _list(workspace: Workspace, state: int, ranges: Array, held: int) -> int:
+def _list(
+    workspace: Workspace, advice: Array, phrase: Array, state: int, ranges: Array, held: int
+) -> int:
+    for entry in range(len(advice)):
+        if advice[entry]["word"] > 0 and applies(advice, entry, phrase):
+            held = _hold(workspace.held, held, advice[entry]["word"] << MARK_BITS)
     size = 0
     for index in range(held):
         word, marks = workspace.held[index] >> MARK_BITS, workspace.held[index] & MARKS
@@ -204,19 +253,19 @@ def _add(
 ) -> int:
     candidate = candidates[size]
     candidate["low"], candidate["high"], candidate["word"] = low, high, word
-    candidate["marks"], candidate["log_base"] = marks, log_base
+    candidate["marks"], candidate["evidence"], candidate["log_base"] = marks, 0, log_base
     return size + 1
 
 
 @kernel
-def take(workspace: Workspace, size: int, state: int, word: int) -> tuple[float, int, int]:
-    """For a word among the `size` candidates: its log_base, its marks, and the next state."""
+def take(workspace: Workspace, size: int, state: int, word: int) -> tuple[float, int, int, int]:
+    """For a word among the `size` candidates: its log_base, marks, evidence and the next state."""
     log_base, state = advance(workspace, state, word)
     for index in range(size):
         candidate = workspace.candidates[index]
         if candidate["low"] == candidate["high"] and candidate["word"] == word:
-            return candidate["log_base"], candidate["marks"], state
-    return log_base, 0, state
+            return candidate["log_base"], candidate["marks"], candidate["evidence"], state
+    return log_base, 0, 0, state
 
 
 @entry_kernel

@@ -11,9 +11,11 @@ from phrasebar.ngram.model import Model
 from phrasebar.ngram.trie import step
 from phrasebar.ngram.vocabulary import END_ID, RESERVED, UNKNOWN_ID, Vocabulary
 from phrasebar.policy import features
+from phrasebar.policy.advice import ADVISERS, MOST_ADVISED, Advice
 from phrasebar.policy.features import EXCLUDED, MARK_BITS
 from phrasebar.policy.kernels import candidates
 from phrasebar.policy.kernels.candidates import Constraints, Workspace
+from phrasebar.policy.kernels.evidence import ADVISED
 from phrasebar.policy.lexicon import Lexicon
 from phrasebar.policy.query import Query
 from phrasebar.policy.shape import MAX_PERSONAL_CANDIDATES, MAX_WORDS
@@ -21,7 +23,8 @@ from phrasebar.text import tokens
 
 _LOG10_RARE = -4.0
 _FEW_PERSONAL = 2  # with more, they would crowd the model's words out of the bar
-_UNMARKED = np.empty(0, np.int64)
+_UNMARKED, _NO_ADVICE = np.empty(0, np.int64), np.empty(0, ADVISED)
+_ADVISER_NUMBERS = {name: number for number, name in enumerate(ADVISERS)}
 
 
 class Decoder:
@@ -37,7 +40,7 @@ class Decoder:
         self._punctuation = (punctuation << MARK_BITS | features.LEADING_PUNCTUATION).tolist()
         # Enough for any request: a word is one candidate, or splits one span per order. Pages that
         # are never reached cost no memory.
-        most = (model.order + 1) * (size + 64) + MAX_PERSONAL_CANDIDATES
+        most = (model.order + 1) * (size + 64) + MAX_PERSONAL_CANDIDATES + MOST_ADVISED
         self.workspace = Workspace(
             model.trie,
             _traits(model),
@@ -46,6 +49,7 @@ class Decoder:
             masses=np.empty(most),
             held=np.empty(size + 1, np.int64),
             history=np.empty(model.order + 1 + MAX_WORDS, np.int64),
+            evidence=np.zeros((1 + MOST_ADVISED, len(ADVISERS))),
         )
 
     def constraints(self, query: Query) -> Constraints:
@@ -79,6 +83,17 @@ class Decoder:
             self._blocked[tuple(query.blocked)],
             min(query.personal, MAX_PERSONAL_CANDIDATES),
             features.PERSONAL | features.PERSONAL_FEW * few,
+            self._encode(query.advice) if query.advice else _NO_ADVICE,
+        )
+
+    def _encode(self, advice: Advice) -> Array:
+        if len(advice) > MOST_ADVISED:
+            raise ValueError(f"advice has at most {MOST_ADVISED} words")
+        words = self._lexicon.encode([entry[2] for entry in advice])
+        entries = zip(advice, words, strict=True)
+        return np.array(
+            [(_ADVISER_NUMBERS[by], at, word, score) for (by, at, _, score), word in entries],
+            ADVISED,
         )
 
 

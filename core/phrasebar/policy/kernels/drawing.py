@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from phrasebar.compiled import Array, entry_kernel, kernel
+from phrasebar.ngram.vocabulary import END_ID, UNKNOWN_ID
 from phrasebar.policy.features import split_weights
 from phrasebar.policy.kernels import candidates, sum_tree
 from phrasebar.policy.kernels.candidates import Constraints, Workspace
+from phrasebar.policy.kernels.evidence import best_score
 from phrasebar.policy.kernels.excess_mass import fill_excess_mass, terms_of
 from phrasebar.policy.kernels.stopping import StopRule, is_shown, stops
 from phrasebar.policy.lexicon import Lexicon
@@ -23,6 +25,7 @@ class Tables(NamedTuple):
     lm: float
     word_bias: Array
     mark_bias: Array
+    advisers: Array  # their weights
     tree: Array  # sums of d(h, w), by node
 
 
@@ -40,7 +43,7 @@ def build_tables(
 ) -> Tables:
     """One pass over the model, mostly without the interpreter lock. It rests between chunks."""
     trie = lexicon.model.trie
-    lm, word_bias, mark_bias = split_weights(weights, lexicon.vocabulary)
+    lm, word_bias, mark_bias, advisers = split_weights(weights, lexicon.vocabulary)
     boost = np.exp(word_bias) * lexicon.vocabulary.offered
     tree, values = sum_tree.empty_tree(len(trie.word))
     unused_slopes = np.empty(_CHUNK)
@@ -50,7 +53,7 @@ def build_tables(
         fill_excess_mass(terms_of(trie, nodes), lm, boost, masses, slopes)
         rest()
     sum_tree.sum_up(tree)
-    return Tables(lm, word_bias, mark_bias, tree)
+    return Tables(lm, word_bias, mark_bias, advisers, tree)
 
 
 @entry_kernel
@@ -64,11 +67,12 @@ def draw_bar(
 ) -> tuple[int, int]:
     """Return the number of phrases, and how many words of the context the model used."""
     start, used = candidates.begin(workspace, constraints.context)
+    advice = constraints.advice
     for slot in range(len(uniforms)):
         state, length, shown, log_reach = start, 0, 0, 0.0
         for uniform in uniforms[slot]:
             if length:
-                size = candidates.list_later(workspace, constraints, state, used + length)
+                size = candidates.list_later(workspace, constraints, state, used, length)
             else:
                 size = candidates.list_first(
                     workspace, constraints, state, used, bar.words[:slot, 0]
@@ -76,14 +80,16 @@ def draw_bar(
             word, log_propensity, log_base, state = draw_word(
                 workspace, tables, size, state, uniform
             )
-            if word < 0:
+            if word == END_ID:
                 break
             bar.words[slot, length] = workspace.history[used + length] = word
             bar.log_propensities[slot, length] = log_propensity
-            log_reach += log_base if length else 0.0
+            if length:
+                log_reach += max(log_base, best_score(advice, bar.words[slot, :length], word))
             shown += not length or is_shown(workspace, rule, word, log_reach)
             length += 1
-            if shown < length or stops(workspace, rule, word, state, log_reach):
+            phrase = bar.words[slot, :length]
+            if shown < length or stops(workspace, rule, advice, phrase, state, log_reach):
                 break
         if not length:
             return slot, used
@@ -97,15 +103,24 @@ def draw_word(
 ) -> tuple[int, float, float, int]:
     """Eq. 3 over the listed candidates: p(w|h) = exp(t · ln p0(w|h) + b(w)) / Z(h).
 
-    Return the word, ln p, ln p0 and the next state. The word is -1 if nothing can be drawn.
+    Return the word, ln p, ln p0 and the next state. The word is END_ID if nothing can be drawn.
     """
     total = normaliser(workspace, tables, size)
-    if not total > 1e-300:
-        return -1, 0.0, 0.0, state
+    if not 1e-300 < total < 1e300:
+        return END_ID, 0.0, 0.0, state
     word = _choose(workspace, tables, size, uniform * total)
-    log_base, marks, state = candidates.take(workspace, size, state, word)
-    log_mass = tables.lm * log_base + tables.word_bias[word] + tables.mark_bias[marks]
+    log_base, marks, evidence, state = candidates.take(workspace, size, state, word)
+    log_mass = tables.lm * log_base + bias(workspace, tables, word, marks, evidence)
     return word, min(log_mass - math.log(total), 0.0), log_base, state
+
+
+@kernel
+def bias(workspace: Workspace, tables: Tables, word: int, marks: int, evidence: int) -> float:
+    """b(w): all of a word's features but `lm`, by their weights."""
+    total = tables.word_bias[max(word, UNKNOWN_ID)] + tables.mark_bias[marks]
+    for adviser in range(len(tables.advisers) if evidence else 0):
+        total += tables.advisers[adviser] * workspace.evidence[evidence, adviser]
+    return float(total)
 
 
 @kernel
@@ -119,9 +134,8 @@ def normaliser(workspace: Workspace, tables: Tables, size: int) -> float:
         if candidate["low"] < candidate["high"]:
             factor = sum_tree.range_sum(tables.tree, candidate["low"], candidate["high"])
         else:
-            factor = math.exp(
-                tables.word_bias[candidate["word"]] + tables.mark_bias[candidate["marks"]]
-            )
+            word, marks, evidence = candidate["word"], candidate["marks"], candidate["evidence"]
+            factor = math.exp(bias(workspace, tables, word, marks, evidence))
         workspace.masses[index] = factor * scale
         total += workspace.masses[index]
     return total

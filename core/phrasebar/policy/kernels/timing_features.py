@@ -1,4 +1,4 @@
-"""What a timing policy goes by. All comes from the base model, and nothing from the weights."""
+"""What a timing policy goes by. All comes from the base model and the advice, not the weights."""
 
 import math
 from functools import lru_cache
@@ -7,10 +7,12 @@ import numpy as np
 
 from phrasebar.compiled import Array, entry_kernel
 from phrasebar.ngram.trie import LN10
+from phrasebar.ngram.vocabulary import UNKNOWN_ID
 from phrasebar.policy.features import BASE_WEIGHTS, TIMING_FEATURES, USED, letters
 from phrasebar.policy.kernels import candidates
 from phrasebar.policy.kernels.candidates import Constraints, Workspace
-from phrasebar.policy.kernels.drawing import Tables, build_tables, normaliser
+from phrasebar.policy.kernels.drawing import Tables, bias, build_tables, normaliser
+from phrasebar.policy.kernels.evidence import best_score
 from phrasebar.policy.lexicon import Lexicon
 
 ROW = np.dtype([(name, float) for name in TIMING_FEATURES])
@@ -39,8 +41,9 @@ def fill_features(
     total = normaliser(workspace, base, size) + 1e-300
     for slot in range(len(lengths)):
         row, first = rows[slot], words[slot, 0]
-        log_base, marks, state = candidates.take(workspace, size, start, first)
-        reach = min(math.exp(log_base + base.mark_bias[marks]) / total, 1.0)
+        log_base, marks, evidence, state = candidates.take(workspace, size, start, first)
+        reach = min(math.exp(log_base + bias(workspace, base, first, marks, evidence)) / total, 1.0)
+        first = max(first, UNKNOWN_ID)
         confidence = reach * (letters[first] > 0)
         rarity = min(-LN10 * workspace.trie.log10_prob[1 + first] / 10, 2)
         row["constant"] = 1
@@ -58,7 +61,11 @@ def fill_features(
         for nth in range(2, lengths[slot] + 1):
             word = words[slot, nth - 1]
             log_base, state = candidates.advance(workspace, state, word)
-            reach *= min(math.exp(log_base), 1.0)
+            log_advised = best_score(constraints.advice, words[slot, : nth - 1], word)
+            reach, word = (
+                reach * min(math.exp(max(log_base, log_advised)), 1.0),
+                max(word, UNKNOWN_ID),
+            )
             per_word, per_letter = reach * (letters[word] > 0), reach * min(letters[word], 8) / 4
             row["reach:2"] += per_word * (nth == 2)
             row["reach:3"] += per_word * (nth == 3)

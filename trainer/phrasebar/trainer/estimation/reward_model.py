@@ -1,7 +1,7 @@
 """A reward model: how likely each shown word is to be accepted.
 
 The writer picks one first word or none (a multinomial logit), then goes on or stops at each later
-word (a logit). Before any data, the odds are the language model's own.
+word (a logit). Before any data, the odds are those of the language model and advisers.
 """
 
 from functools import cached_property
@@ -25,6 +25,7 @@ class RewardFeatures:
         self.batch = batch
         draws = batch.rescorer.draws
         self._words, self._marks = batch.spread(draws.word), batch.spread(draws.marks)[:, 0]
+        self._evidence = [batch.spread(column) for column in draws.evidence.T.astype(np.float32)]
         self._matrix = matrix = word_matrix(batch.lexicon.vocabulary).astype(np.float32)
         self._typing = (batch.columns.prefix != "")[batch.bar]
         self._log_odds = _base_log_odds(batch)
@@ -58,6 +59,7 @@ class RewardFeatures:
             "mean_later_word": self._previewed[phrases],
             "this_later_word": self._matrix[self._words[phrases, position]] * (not first),
             "marks": MARK_MATRIX[self._marks[phrases]] * first,
+            "advice": np.stack([grid[phrases, position] for grid in self._evidence], 1),
             # A writer can tire of a kind of word, in one phrase or across the bar.
             "many_of_a_kind": self._many[phrases],
             "many_in_another_slot": self._many_beside[phrases] & first,

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from phrasebar.compiled import Array
-from phrasebar.policy.lexicon import PERSONAL_WORD, Lexicon
+from phrasebar.policy.lexicon import PERSONAL_MARK, Lexicon
 from phrasebar.text.tokens import OFFERED_PUNCTUATION
 
 Reward = Callable[[Lexicon, pa.Array, pa.Array], Array]
@@ -26,7 +26,7 @@ def word_accepted(lexicon: Lexicon, words: pa.Array, prefixes: pa.Array) -> Arra
 def letters_saved(lexicon: Lexicon, words: pa.Array, prefixes: pa.Array) -> Array:
     """The letters not typed. The tap stands in for the space."""
     left = np.asarray(pc.utf8_length(words)) - np.asarray(pc.utf8_length(prefixes))
-    left = np.where(pc.equal(words, PERSONAL_WORD), 1, left)  # its length is not stored
+    left = np.where(pc.starts_with(words, PERSONAL_MARK), 1, left)  # its length is not stored
     return np.where(pc.is_in(words, pa.array(OFFERED_PUNCTUATION)), 0.0, left.clip(min=0))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from phrasebar.errors import LogError
+from phrasebar.policy.advice import advice_from_text
 from phrasebar.store.events import EVENT_FORMAT
 from phrasebar.trainer.logs import schema
 from phrasebar.v1.event_pb2 import Event, Ticket
@@ -49,6 +50,7 @@ def parse_event(data: bytes) -> dict[str, Any]:
         raise LogError("an impossible propensity")
     if row["timing_probability"] is not None and not 0 < row["timing_probability"] <= 1:
         raise LogError("an impossible propensity")
+    advice_from_text(ticket.advice)
     if event.phrase >= len(shown) or event.words_accepted > shown[event.phrase]:
         raise LogError("more words accepted than shown")
     return row

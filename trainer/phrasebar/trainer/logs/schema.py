@@ -54,6 +54,7 @@ class Columns:
     used = _Column(pa.string())
     personal = _Column(pa.uint32())
     capitalised = _Column(pa.bool_(), False)
+    advice = _Column(pa.string(), "")
     phrases = _Column(pa.list_(pa.string()))
     log_propensities = _Column(pa.list_(pa.float64()))
     shown = _Column(pa.list_(pa.uint32()))

@@ -17,7 +17,7 @@ from phrasebar.trainer.logs import schema
 from phrasebar.trainer.simulation import live, offline
 from phrasebar.trainer.simulation.live import Habits
 from phrasebar.trainer.simulation.offline import POPULATION, Tally
-from phrasebar.trainer.simulation.typist import PASSAGE_CHUNKS, typist_rows
+from phrasebar.trainer.simulation.typist import PASSAGE_CHUNKS, Passage, typist_rows
 from phrasebar.trainer.simulation.writers import Writer
 from phrasebar.v1.suggestion_pb2 import SuggestRequest
 
@@ -57,8 +57,8 @@ class Population:
             for number, text in enumerate(self._passages(bars)):
                 if len(rows) >= bars:
                     break
-                writer = number % self.size
-                rows += typist_rows(sampler, text, self._random, max_words, writer, tally)
+                writer, passage = number % self.size, Passage(self._lexicon, text)
+                rows += typist_rows(sampler, passage, self._random, max_words, writer, tally)
             log = schema.from_rows(offline.with_ids(rows))
         tally.bars = tally.logged = len(log)
         tally.words_shown = int(schema.Columns(log).shown.sum())

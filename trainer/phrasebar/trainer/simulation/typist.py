@@ -12,14 +12,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from phrasebar.advisers.advising import Adviser, with_advice
+from phrasebar.advisers.prompts import Prompt
 from phrasebar.errors import CorpusError
 from phrasebar.policy.lexicon import Lexicon
 from phrasebar.policy.parsing import ParsedRequest, parse_request
 from phrasebar.policy.query import Query
 from phrasebar.policy.sampler import Bar, Sampler
-from phrasebar.policy.shape import DEFAULT_SLOTS
+from phrasebar.policy.shape import DEFAULT_SLOTS, DEFAULT_WORDS
 from phrasebar.text import tokens
-from phrasebar.text.cursor import WINDOW, read_cursor
+from phrasebar.text.cursor import WINDOW, Cursor, read_cursor
 from phrasebar.trainer.simulation.offline import Tally, log_row
 
 PASSAGE_CHUNKS = 60  # a long line is retyped in passages of this many words or so
@@ -38,8 +40,10 @@ class Token(NamedTuple):
 class Passage:
     """A line of text to be retyped."""
 
-    def __init__(self, lexicon: Lexicon, text: str) -> None:
-        self._lexicon, self.text = lexicon, text
+    def __init__(self, lexicon: Lexicon, text: str, reply_to: str = "") -> None:
+        self._lexicon, self.text, self.reply_to = lexicon, text, reply_to
+        self.advisers: list[Adviser] = []  # for all its words
+        self.next_words: dict[Prompt, Adviser] = {}  # for one each
         self.tokens: list[Token] = []
         for chunk in re.finditer(r"\S+", text):
             start = chunk.start()
@@ -52,15 +56,32 @@ class Passage:
         cursor = self.tokens[index].start + letters
         return self.text[max(cursor - WINDOW, 0) : cursor]
 
+    @property
+    def word_indices(self) -> list[int]:
+        """The tokens for which the typist looks at the bar."""
+        return [index for index, token in enumerate(self.tokens) if token.typed[0].isalpha()]
+
+    def cursor(self, index: int, letters: int) -> Cursor | None:
+        return read_cursor(self.before(index, letters))
+
     def request(self, index: int, letters: int, passed_over: Iterable[str]) -> ParsedRequest | None:
-        cursor = read_cursor(self.before(index, letters))
-        return cursor and parse_request(self._lexicon, cursor, passed_over)
+        if not (cursor := self.cursor(index, letters)):
+            return None
+        request = parse_request(self._lexicon, cursor, passed_over, reply_to=self.reply_to)
+        advisers = self.advisers
+        if self.next_words and (
+            neural := self.next_words.get(Prompt.of("", self.reply_to, cursor))
+        ):
+            advisers = [neural, *advisers]
+        return with_advice(self._lexicon, request, advisers) if request and advisers else request
 
     def spell(
         self, request: ParsedRequest, bar: Bar, random: np.random.Generator
     ) -> list[list[str]]:
-        personal = list(map(tokens.fold, request.personal_words))
-        return bar.spell(self._lexicon.vocabulary.keys, personal, random)
+        phrases = bar.spell(self._lexicon.vocabulary.keys, request, random)
+        if request.personal_words or request.advised_words:
+            return [list(map(tokens.fold, phrase)) for phrase in phrases]
+        return phrases
 
     def match(self, index: int, phrases: Sequence[Sequence[str]]) -> tuple[int, int]:
         """The phrase that begins with token `index`, and how many of its words are right."""
@@ -113,46 +134,48 @@ def retype(
 
 @dataclass(frozen=True)
 class Savings:
-    words: int
-    keystrokes_saved: float  # as a share of typing every letter and space
+    words_retyped: int
+    keystrokes_saved: float  # by one tap a word, as a share of typing every letter and space
+    keystrokes_saved_with_gestures: float  # each takes as much of a phrase as is right
     top3_recall: float  # the share of words taken before their first letter
     words_shown_per_word: float
     later_words_right: float  # of those shown after a first word that was right
 
 
 def measure_savings(
-    sampler: Sampler, lines: Iterable[str], random: np.random.Generator, max_words: int = 1
+    sampler: Sampler, passages: Iterable[Passage], random: np.random.Generator
 ) -> Savings:
-    """With `max_words` above 1, one gesture takes as much of a phrase as is right."""
-    words = full = spent = late = shown = later = later_right = 0
-    for line in lines:
-        passage = Passage(sampler.lexicon, line)
+    words = full = by_taps = by_gestures = late = shown = later = later_right = 0
+    for passage in passages:
         words += sum(token.cost > 0 for token in passage.tokens)
         full += sum(token.cost for token in passage.tokens)
-        for key in retype(sampler, passage, max_words, random):
+        for key in retype(sampler, passage, 1, random):
             if key.token.cost:
-                spent += key.presses
+                by_taps += key.presses
                 late += not key.letters and not key.words_accepted
+        for key in retype(sampler, passage, DEFAULT_WORDS, random):
+            if key.token.cost:
+                by_gestures += key.presses
                 shown += sum(key.bar.shown) if key.bar else 0
                 if key.bar and key.words_accepted:
                     later += key.bar.shown[key.phrase] - 1
                     later_right += key.words_accepted - 1
     if not words:
         raise CorpusError("the text has no words")
+    taps, gestures = 1 - by_taps / full, 1 - by_gestures / full
     right = later_right / later if later else math.nan
-    return Savings(words, 1 - spent / full, 1 - late / words, shown / words, right)
+    return Savings(words, taps, gestures, 1 - late / words, shown / words, right)
 
 
 def typist_rows(
     sampler: Sampler,
-    text: str,
+    passage: Passage,
     random: np.random.Generator,
     max_words: int,
     writer: int,
     tally: Tally,
 ) -> Iterator[dict[str, object]]:
     """The rows that a server would log of one typist's line."""
-    passage = Passage(sampler.lexicon, text)
     tally.characters += sum(token.cost for token in passage.tokens)
     for key in retype(sampler, passage, max_words, random):
         tally.keystrokes += key.presses * bool(key.token.cost)

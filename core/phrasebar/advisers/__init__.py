@@ -1,0 +1,1 @@
+"""Advisers: outside evidence for the next word, which the policy weighs."""

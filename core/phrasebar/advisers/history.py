@@ -1,0 +1,184 @@
+"""The history adviser: a trigram model of one writer's messages, and their repeated phrases."""
+
+import math
+import sys
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from phrasebar.compiled import Array, entry_kernel, kernel
+from phrasebar.ngram.matching import unaccented
+from phrasebar.ngram.vocabulary import Vocabulary
+from phrasebar.policy.parsing import ParsedRequest
+from phrasebar.policy.shape import DEFAULT_WORDS
+from phrasebar.text import tokens
+from phrasebar.text.tokens import END, START
+
+FIRST_WORDS = 3
+# Dirichlet smoothing: how many words' worth of belief each order takes from the one below.
+# Below the unigrams is nothing, so a short history says little.
+PRIORS = (2000.0, 25.0, 4.0)
+_LAST_CHARACTER = "\U0010ffff"
+_ENTRY = np.dtype([("position", "i4"), ("word", "i4"), ("score", "f8")])
+
+
+class _Index(NamedTuple):
+    """Words have ids of their own here. START is 0, and lies before and after each message."""
+
+    text: Array
+    places: Array  # in the text, sorted by word
+    starts: Array  # per word, and one more: where its places begin
+    offered: Array  # per word
+    masses: Array  # scratch, per word
+    matches: Array  # scratch: places
+
+
+class History:
+    """Not for two threads at once."""
+
+    name = "history"
+
+    def __init__(self, vocabulary: Vocabulary, messages: str) -> None:
+        """There is a message on each line."""
+        text = [START, START]
+        for message in messages.splitlines():
+            text += tokens.tokenize(message)
+            text.append(START)
+        # Words that can be typed come last, in order, so that a prefix is a range of them.
+        distinct = set(text) - {START}
+        marks = sorted(word for word in distinct if not tokens.is_word(word))
+        typed = sorted((unaccented(word), word) for word in distinct.difference(marks))
+        words = [START, *marks, *(word for _, word in typed)]
+        self._plain = [""] * (1 + len(marks)) + [w if p == w else p for p, w in typed]
+        self._first_typed, self._known = 1 + len(marks), vocabulary.ids
+        self._ids = ids = {word: number for number, word in enumerate(words)}
+        spellings = _spellings(messages, distinct.difference(vocabulary.ids))
+        self._words = [END, *(spellings.get(word, word) for word in words[1:])]
+
+        numbers = np.array([ids[word] for word in text], np.int32)
+        counts = np.bincount(numbers)
+        offered = [
+            vocabulary.offered.item(self._known[w]) if w in self._known else tokens.is_offerable(w)
+            for w in words
+        ]
+        self._index = _Index(
+            numbers,
+            np.argsort(numbers, kind="stable").astype(np.int32),
+            np.concatenate([[0], counts.cumsum()]),
+            np.array(offered),
+            np.empty(len(words)),
+            np.empty(counts.max(), np.int32),
+        )
+        self._entries = np.empty(FIRST_WORDS * DEFAULT_WORDS, _ENTRY)
+
+    def __sizeof__(self) -> int:
+        containers = (self._plain, self._words, self._ids, *self._index)
+        return sum(map(sys.getsizeof, (*containers, *self._ids, *self._ids.values())))
+
+    def advise(self, request: ParsedRequest) -> list[tuple[int, str, float]]:
+        ids, context, prefix = self._ids, request.cursor.context, request.query.prefix
+        last = ids.get(context[-1], -1)
+        before = ids.get(context[-2], -1) if len(context) > 1 else -1
+        skipped = [ids[word] for word in (prefix, *request.unwanted) if word in ids]
+        low, high = self._range(prefix)
+        count = _advise(
+            self._index, before, last, low, high, np.array(skipped, np.int64), self._entries
+        )
+        words = self._words
+        return [(at, words[word], score) for at, word, score in self._entries[:count].tolist()]
+
+    def unknown_words(self, prefix: str) -> Iterator[str]:
+        words = map(tokens.fold, self._words[slice(*self._range(prefix))] if prefix else ())
+        return (word for word in words if word not in self._known)
+
+    def _range(self, prefix: str) -> tuple[int, int]:
+        low = bisect_left(self._plain, plain := unaccented(prefix), self._first_typed)
+        return low, bisect_left(self._plain, plain + _LAST_CHARACTER, low)
+
+
+def _spellings(messages: str, words: set[str]) -> dict[str, str]:
+    """Each word in lower case if the writer ever wrote it so, and otherwise as they did."""
+    chunks: Iterable[str] = dict.fromkeys(messages.split())
+    chunks = (chunk for chunk in chunks if not words.isdisjoint(tokens.chunk_words(chunk)))
+    forms = {tokens.spelling(token) for chunk in chunks for token in tokens.split_chunk(chunk)}
+    return {form.lower(): form for form in sorted(forms) if form.lower() in words}
+
+
+@entry_kernel
+def _advise(
+    index: _Index, before: int, last: int, low: int, high: int, skipped: Array, entries: Array
+) -> int:
+    """List the likeliest of the words `low:high`, each with its phrase. Return how many entries."""
+    _fill_masses(index, before, last, low, high)
+    masses, count = index.masses, 0
+    for word in skipped:
+        masses[word] = 0
+    for _ in range(FIRST_WORDS):
+        best, most = 0, 0.0
+        for word in range(low, high):
+            if masses[word] > most and index.offered[word]:
+                best, most = word, masses[word]
+        if not best:
+            break
+        masses[best] = 0
+        count = _add(entries, count, 0, best, most)
+        count = _add_phrase(index, last, best, entries, count)
+    return count
+
+
+@kernel
+def _fill_masses(index: _Index, before: int, last: int, low: int, high: int) -> None:
+    """p(w | before, last), where each order is (count + prior · lower order) / (total + prior)."""
+    text, starts = index.text, index.starts
+    places = index.places[starts[max(last, 0)] : starts[last + 1]]
+    if last == 0:
+        places, before = places[1:-1], -1  # no message depends on the one before it
+    pairs = 0
+    for place in places:
+        pairs += text[place - 1] == before
+    by_trigram = 1 / (pairs + PRIORS[2])
+    by_bigram = PRIORS[2] * by_trigram / (len(places) + PRIORS[1])
+    by_unigram = PRIORS[1] * by_bigram / (len(text) + PRIORS[0])
+    for word in range(low, high):
+        index.masses[word] = by_unigram * (starts[word + 1] - starts[word])
+    for place in places:
+        index.masses[text[place + 1]] += by_bigram + by_trigram * (text[place - 1] == before)
+
+
+@kernel
+def _add_phrase(index: _Index, last: int, first: int, entries: Array, count: int) -> int:
+    """Go on for as long as most of the places that began alike agree on the next word, or end.
+
+    These are the places of the first word after `last`; or, with fewer than two, all its places.
+    """
+    text, matches, size = index.text, index.matches, 0
+    places = index.places[index.starts[first] : index.starts[first + 1]]
+    pairs = 0
+    for place in places:
+        pairs += text[place - 1] == last
+    for place in places:
+        matches[size] = place
+        size += pairs < 2 or text[place - 1] == last
+    for position in range(1, DEFAULT_WORDS):
+        word, lead, agreeing = 0, 0, 0
+        for place in matches[:size]:  # Boyer and Moore's majority vote
+            word = word if lead else text[place + position]
+            lead += 1 if text[place + position] == word else -1
+        for place in matches[:size]:
+            matches[agreeing] = place
+            agreeing += text[place + position] == word
+        if 2 * agreeing <= size + 1 or (word and not index.offered[word]):
+            break
+        count, size = _add(entries, count, position, word, agreeing / (size + 1)), agreeing
+        if not word:
+            break
+    return count
+
+
+@kernel
+def _add(entries: Array, count: int, position: int, word: int, probability: float) -> int:
+    entry = entries[count]
+    entry["position"], entry["word"], entry["score"] = position, word, math.log(probability)
+    return count + 1

@@ -1,0 +1,1 @@
+"""The neural adviser. These modules need the extra `neural`."""
