@@ -2,6 +2,8 @@
 
 import ctypes
 import ctypes.util
+import importlib.util
+import json
 import shutil
 import subprocess
 import sys
@@ -127,6 +129,55 @@ class Presage:
         first = words[0]
         self._library.presage_free_string_array(words)
         return first
+
+
+def llama_cpp_per_token(transformer, gguf_file, streams, context):
+    """Seconds on one thread, for that many streams decoding together, in Q8_0."""
+    if not (shutil.which("llama-batched-bench") and importlib.util.find_spec("gguf")):
+        return None
+    if not gguf_file.exists():
+        _write_gguf(transformer, gguf_file)
+    options = f"-t 1 -tb 1 -c 8192 -npp {context} -ntg 24 -npl {streams} --output-format jsonl"
+    command = ["llama-batched-bench", "-m", gguf_file, *options.split()]
+    done = subprocess.run(command, check=True, capture_output=True, text=True)
+    line = next(line for line in (done.stdout + done.stderr).splitlines() if line.startswith("{"))
+    return 1 / json.loads(line)["speed_tg"]
+
+
+def _write_gguf(model, path):
+    """The same weights, for timing alone: there is no tokenizer."""
+    import gguf
+
+    writer, shape, (tokens, width) = (
+        gguf.GGUFWriter(path, "llama"),
+        model.shape,
+        model.embedding.shape,
+    )
+    writer.add_vocab_size(tokens)
+    writer.add_tokenizer_model("none")
+    writer.add_context_length(shape.longest)
+    writer.add_embedding_length(width)
+    writer.add_block_count(shape.layers)
+    writer.add_feed_forward_length(model.layers[0].mlp_out.weight.shape[1])
+    writer.add_head_count(shape.heads)
+    writer.add_head_count_kv(shape.key_heads)
+    writer.add_layer_norm_rms_eps(model.epsilon)
+    tensors = {"token_embd": model.embedding, "output_norm": model.final_norm.weight}
+    edges = np.cumsum([shape.heads, shape.key_heads]) * shape.head_size
+    names = "attn_norm attn_q attn_k attn_v attn_output ffn_norm ffn_gate ffn_up ffn_down"
+    for number, layer in enumerate(model.layers):
+        norm, joined, out, mlp_norm, wide, down = (part.weight for part in layer[:6])
+        parts = (norm, *np.split(joined, edges), out, mlp_norm, *np.split(wide, 2), down)
+        tensors |= {f"blk.{number}.{n}": p for n, p in zip(names.split(), parts, strict=True)}
+    for name, tensor in tensors.items():
+        kind = gguf.GGMLQuantizationType["Q8_0" if tensor.ndim > 1 else "F32"]
+        writer.add_tensor(
+            f"{name}.weight", gguf.quantize(tensor.astype("f4"), kind), raw_dtype=kind
+        )
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
 
 
 if __name__ == "__main__":

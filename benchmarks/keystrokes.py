@@ -25,6 +25,7 @@ from phrasebar.trainer.estimation.rewards import keystrokes_saved
 from phrasebar.trainer.fitting import trust_region
 from phrasebar.trainer.fitting.methods import OBJECTIVES
 from phrasebar.trainer.gate.decision import fit_and_judge
+from phrasebar.trainer.simulation.messages import Message, passages
 from phrasebar.trainer.simulation.offline import sample_contexts
 from phrasebar.trainer.simulation.population import TYPIST, Population
 from phrasebar.trainer.simulation.typist import measure_savings
@@ -46,13 +47,16 @@ def as_typed(data, name):
 
 
 def savings(lexicon, policy, lines, seed):
-    sampler, random = Sampler(lexicon, policy), np.random.default_rng(seed)
-    taps, gestures = (measure_savings(sampler, lines, random, words) for words in (1, 6))
+    retyped = passages(lexicon, map(Message, lines))
+    return figures(measure_savings(Sampler(lexicon, policy), retyped, np.random.default_rng(seed)))
+
+
+def figures(measured):
     return (
-        100 * taps.keystrokes_saved,
-        100 * gestures.keystrokes_saved,
-        gestures.words_shown_per_word,
-        100 * gestures.later_words_right,
+        100 * measured.keystrokes_saved,
+        100 * measured.keystrokes_saved_with_gestures,
+        measured.words_shown_per_word,
+        100 * measured.later_words_right,
     )
 
 
@@ -120,13 +124,7 @@ def _learn(data, seed):
             LoggedBatch(lexicon, log, keystrokes_saved), policy, OBJECTIVES["default"]
         )
         policy = verdict.candidate if verdict.publish else policy
-        sampler = Sampler(lexicon, policy)
-        saved.append(
-            100
-            * measure_savings(
-                sampler, protocol(data.dev[:200]), np.random.default_rng(seed)
-            ).keystrokes_saved
-        )
+        saved.append(savings(lexicon, policy, protocol(data.dev[:200]), seed)[0])
     return *saved, trust_region.exploration(LoggedBatch(lexicon, log), policy)
 
 

@@ -1,4 +1,4 @@
-"""What someone who holds the archive and the model, but no key, can rebuild of typed messages."""
+"""What someone who holds the archive, the model and the network, but no key, can rebuild."""
 
 import gzip
 import itertools
@@ -13,9 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.stats import rankdata
 
-from benchmarks.common import main, table
+from benchmarks.common import NETWORK, main, table
 from phrasebar.cli.local.processes import embedded_redis, local_server
-from phrasebar.client import Client, Keyboard, Preferences
+from phrasebar.client import Client, History, Keyboard, Preferences
+from phrasebar.policy.advice import advice_from_text
 from phrasebar.store.connection import Store
 from phrasebar.text.tokens import fold, is_word
 from phrasebar.trainer.logs import archive_files
@@ -27,15 +28,16 @@ from phrasebar.v1.event_pb2 import Ticket
 
 WRITERS = 200
 LONG_MESSAGE = 12  # words
+GUESSABLE = 2  # words, for someone who tries each guess on the network
 TAKING, IGNORING = Habits(), Habits(letters_before_looking=100)
 
 
-def type_messages(lexicon, server, store, archive, messages):
+def type_messages(lexicon, server, store, archive, messages, remembers=False):
     """Half of the writers take suggestions. The archiver runs meanwhile, as `--follow` would.
 
     Returns the truth, which the attacker lacks: each ticket's message, and where its word began.
     """
-    places, done = {}, threading.Event()
+    places, done, histories = {}, threading.Event(), defaultdict(History)
 
     def follow():
         while not done.wait(1):
@@ -46,10 +48,12 @@ def type_messages(lexicon, server, store, archive, messages):
         with Client(server, deadline=10) as client:
             for number, text in enumerate(messages):
                 client.writer_id = f"writer-{number % WRITERS}"
-                keyboard = NotingKeyboard(client, lexicon, number, places)
+                history = histories[client.writer_id] if remembers else None
+                keyboard = NotingKeyboard(client, lexicon, number, places, history)
                 habits = (TAKING, IGNORING)[number % WRITERS % 2]
                 type_passage(keyboard, lexicon, text, habits, Tally())
                 keyboard.close()
+                keyboard.history.add(text)
     finally:
         done.set()
         archiver.join()
@@ -58,9 +62,9 @@ def type_messages(lexicon, server, store, archive, messages):
 
 
 class NotingKeyboard(Keyboard):
-    def __init__(self, client, lexicon, message, places):
+    def __init__(self, client, lexicon, message, places, history):
         self._lexicon, self._message, self._places = lexicon, message, places
-        super().__init__(client, Preferences(), None)
+        super().__init__(client, Preferences(), None, history=history)
 
     def show(self, response):
         if (shown := super().show(response)) and response.ticket:
@@ -73,30 +77,78 @@ class NotingKeyboard(Keyboard):
 def attack(lexicon, archive, messages, places):
     log = pa.concat_tables(map(archive_files.read, archive.files()))
     texts = [[fold(token.typed) for token in Passage(lexicon, text).tokens] for text in messages]
-    exposed = [np.zeros(len(text), bool) for text in texts]
-    fragments, cohorts = defaultdict(set), {}
+    copies = {}  # what is exposed of a repeated message is exposed of all its copies
+    exposed = [
+        copies.setdefault((number % WRITERS, *text), np.zeros(len(text), bool))
+        for number, text in enumerate(texts)
+    ]
+    fragments, cohorts, fingerprinted = defaultdict(set), {}, []
     for row in log.to_pylist():
         message, at = places[row["id"]]
+        text, seen = texts[message], exposed[message]
         context = [word for word in row["context"].split() if word != "<s>"]
         accepted = row["phrases"][row["phrase"]].split()[: row["words_accepted"]]
         # A word counts as exposed from its first letter, and even where the model lacks it.
         end = at + max(len(accepted), bool(row["prefix"]))
-        exposed[message][max(at - len(context), 0) : end] = True
-        exposed[message][:at] |= np.isin(texts[message][:at], row["used"].split())
-        fragments[row["cohort"]].add((*context, *(accepted or texts[message][at:end])))
+        seen[max(at - len(context), 0) : end] = True
+        seen[:at] |= np.isin(text[:at], row["used"].split())
+        fragments[row["cohort"]].add((*context, *(accepted or text[at:end])))
         cohorts[message % WRITERS] = row["cohort"]
+        if not row["advice"]:
+            continue
+        # The attacker is told which of the phrases drawn or advised were right, and how far.
+        advised = _advised_phrases(row["advice"])
+        for adviser, phrase in [*advised, *(("", drawn.split()) for drawn in row["phrases"])]:
+            right = _agreeing(phrase, text[at:])
+            seen[at : at + right] = True
+            fragments[row["cohort"]].add((*context, *phrase[:right]))
+            if adviser == "history":
+                earlier = range(message - WRITERS, -1, -WRITERS)
+                _expose_source(context[-1:], phrase, [(texts[n], exposed[n]) for n in earlier])
+                fragments[row["cohort"]].add(tuple(phrase))
+        if any(adviser == "neural" for adviser, _ in advised):
+            fingerprinted.append((at, message))
+    # The network's scores confirm a guess at all the text before them, if little is missing.
+    for at, message in sorted(fingerprinted):
+        exposed[message][:at] |= np.count_nonzero(~exposed[message][:at]) <= GUESSABLE
 
     words = [np.array([is_word(token) for token in text], bool) for text in texts]
-    whole = [
-        seen[mask].all() or _chains(text, fragments[cohorts.get(number % WRITERS)])
+    whole = {
+        (number % WRITERS, *text): seen[mask].all()
+        or _chains(text, fragments[cohorts.get(number % WRITERS)])
         for number, (text, seen, mask) in enumerate(zip(texts, exposed, words, strict=True))
         if mask.sum() > LONG_MESSAGE
-    ]
+    }
     return {
         "words exposed": np.concatenate(exposed)[np.concatenate(words)].mean(),
-        "long messages rebuilt": np.mean(whole),
+        "long messages rebuilt": np.mean([*whole.values()]),
         "best correlation with the true order": _best_sort(log, places),
     }
+
+
+def _advised_phrases(advice):
+    phrases = []
+    for adviser, position, word, _ in advice_from_text(advice):
+        phrases += [] if position else [(adviser, [])]
+        phrases[-1][1].append(word)
+    return phrases
+
+
+def _agreeing(phrase, text):
+    return len(list(itertools.takewhile(bool, map(str.__eq__, phrase, text))))
+
+
+def _expose_source(before, phrase, earlier):
+    """History advice quotes an earlier message: mark the place that fits it best."""
+    places = [
+        (_agreeing(phrase, text[at:]), text[at - 1 : at] == before, -age, at)
+        for age, (text, _) in enumerate(earlier)
+        for at, word in enumerate(text)
+        if word == phrase[0]
+    ]
+    if places:
+        length, _, age, at = max(places)
+        earlier[-age][1][at : at + length] = True
 
 
 def _chains(text, fragments):
@@ -133,16 +185,34 @@ def chat_messages(path, count):
         return list(itertools.islice(filter(None, texts), count))
 
 
+def with_repeats(messages):
+    """Each writer's first message comes again as every third one."""
+    return [
+        messages[number % WRITERS] if number // WRITERS % 3 == 2 else text
+        for number, text in enumerate(messages)
+    ]
+
+
 def rebuilding(data):
-    messages, rows = chat_messages(data.folder / "chat/dev.jsonl.gz", 10 * WRITERS), []
-    for name, options in (("default", ()), ("`--log-share 1`", ("--log-share", "1"))):
+    chat, rows = chat_messages(data.folder / "chat/dev.jsonl.gz", 10 * WRITERS), []
+    cases = {
+        "default": (chat, False, ()),
+        "default, with both advisers and repeats": (
+            with_repeats(chat),
+            True,
+            ("--neural", NETWORK),
+        ),
+        "`--log-share 1`": (chat, False, ("--log-share", "1")),
+    }
+    for name, (messages, remembers, options) in cases.items():
         with (
             tempfile.TemporaryDirectory() as name_,
             embedded_redis((folder := Path(name_)) / "redis") as redis,
             local_server(data.model_of("chat"), redis.address, folder / "log", *options) as server,
         ):
             lexicon, archive = data.lexicon_of("chat"), Archive(folder / "archive")
-            places = type_messages(lexicon, server.address, Store(redis.address), archive, messages)
+            store = Store(redis.address)
+            places = type_messages(lexicon, server.address, store, archive, messages, remembers)
             found = attack(lexicon, archive, messages, places)
         rows.append([name, *(f"{value:.1%}" for value in found.values())])
     table(["server", *found], rows)

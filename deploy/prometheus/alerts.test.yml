@@ -175,3 +175,17 @@ tests:
     exp_alerts:
     - exp_labels: {severity: ticket}
       exp_annotations: {summary: Under half of the tickets issued are reported.}
+- name: AdviceMissing
+  interval: 1m
+  input_series:
+  - {series: 'phrasebar_advice_total{adviser="neural",outcome="came"}', values: 0+100x70}
+  - {series: 'phrasebar_advice_total{adviser="neural",outcome="late"}', values: 0+5x20 100+80x50}
+  alert_rule_test:
+  - eval_time: 19m
+    alertname: PhrasebarAdviceMissing
+    exp_alerts: []
+  - eval_time: 1h
+    alertname: PhrasebarAdviceMissing
+    exp_alerts:
+    - exp_labels: {severity: ticket}
+      exp_annotations: {summary: Over a quarter of bars are drawn without the network's advice.}

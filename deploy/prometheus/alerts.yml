@@ -93,3 +93,10 @@ groups:
       severity: ticket
     annotations:
       summary: Under half of the tickets issued are reported.
+  - alert: PhrasebarAdviceMissing
+    expr: sum(rate(phrasebar_advice_total{adviser="neural",outcome!="came"}[10m])) / sum(rate(phrasebar_advice_total{adviser="neural"}[10m])) > 0.25
+    for: 15m
+    labels:
+      severity: ticket
+    annotations:
+      summary: Over a quarter of bars are drawn without the network's advice.
