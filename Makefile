@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Benchmarks read reviews/, human/ and the rest from here: see docs/performance.md.
 DATA ?= ../shared/data
 
-.PHONY: demo keyboard test test-lowest check format proto constraints bench
+.PHONY: demo keyboard test test-lowest check check-js format proto constraints bench
 
 demo: $(VENV)/.run
 	$(BIN)/phrasebar demo
@@ -23,13 +23,17 @@ test-lowest: $(VENV)/.dev
 	$(BIN)/uv pip install --quiet --python build/lowest --resolution lowest-direct -e .
 	$(BIN)/uv pip install --quiet --python build/lowest pytest hypothesis psutil playwright
 	build/lowest/bin/python -m pytest tests/cli/test_commands.py tests/stored tests/store \
-		tests/server/test_writer_tokens.py tests/trainer/logs
+		tests/server/test_writer_tokens.py tests/trainer/logs \
+		tests/gateway/test_gateway.py -k "not javascript"
 
-check: $(VENV)/.dev
+check: $(VENV)/.dev $(if $(shell command -v npm),check-js)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+check-js: client/node_modules
+	npm run --silent --prefix client check
 
 format: $(VENV)/.dev
 	$(BIN)/ruff format .
@@ -54,6 +58,10 @@ $(BIN)/pip:
 $(VENV)/.dev: EXTRAS := [dev]
 $(VENV)/.run $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --no-compile -c constraints.txt -e '.$(EXTRAS)'
+	touch $@
+
+client/node_modules: client/package.json
+	npm install --silent --prefix client
 	touch $@
 
 # The browser tests are skipped, with a reason, if there is no Chromium and none can be fetched.

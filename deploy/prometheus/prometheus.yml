@@ -6,3 +6,6 @@ scrape_configs:
   - job_name: phrasebar
     static_configs:
       - targets: ["server:9464"]
+  - job_name: phrasebar-gateway
+    dns_sd_configs:  # finds no target where there is no gateway
+      - {names: [gateway], type: A, port: 9465}

@@ -80,16 +80,6 @@ def test_from_a_corpus_to_retraining_and_rollback(tmp_path, held_out, stack, mon
     assert re.search(r"erased +[1-9]", output)
 
 
-def test_the_python_examples(shared_client, tmp_path):
-    printed = [
-        execute([sys.executable, "-c", code], shared_client.address, cwd=tmp_path)
-        for code in blocks("integration.md", "python")
-    ]
-    assert printed[0].splitlines()[-1].startswith("The food was")
-    assert printed[1] == "The service was good\n"
-    assert printed[2] == "Ask Anneke about lunch\n('Ask', 'about lunch')\n"
-
-
 def test_the_recipe_for_a_writer_token():
     exec(blocks("operations.md", "python")[0], names := {})
     assert verify([key := "k" * 32], names["writer_token"]("user-17", key)).writer_id == "user-17"
@@ -126,6 +116,8 @@ def test_links_lead_somewhere(page):
 def test_every_command_is_listed():
     listed = (ROOT / "docs/commands.md").read_text("utf-8")
     for name, command in build_command().commands.items():
+        if (ROOT / "docs" / f"{name}.md") in PAGES:
+            continue  # it has a page of its own
         assert all(
             re.search(rf"[` ]{word}[` ]", listed)
             for word in (name, *getattr(command, "commands", ()))

@@ -1,5 +1,6 @@
 import json
 import re
+import ssl
 import subprocess
 import sys
 import urllib.parse
@@ -7,10 +8,12 @@ import urllib.request
 
 import pytest
 import yaml
+from websockets.sync.client import connect
 
 from benchmarks.common import eventually
 from phrasebar.cli.local.processes import PHRASEBAR, child, embedded_redis, free_port, wait_for_line
 from phrasebar.client import Client, Tls
+from phrasebar.server.writer_tokens import mint
 from tests.support import ROOT, make_certificate, program, result, scrape
 
 DEPLOY = ROOT / "deploy"
@@ -18,6 +21,7 @@ MANIFESTS = [
     DEPLOY / "kubernetes" / name
     for name in yaml.safe_load((DEPLOY / "kubernetes/kustomization.yaml").read_text())["resources"]
 ]
+GATEWAY = DEPLOY / "kubernetes/gateway.yaml"
 COMPOSE = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
 RULES = yaml.safe_load((DEPLOY / "prometheus/alerts.yml").read_text())["groups"][0]["rules"]
 
@@ -44,21 +48,22 @@ def test_compose_and_kubernetes_files_are_valid():
         "check_jsonschema",
         "--builtin-schema",
         "vendor.compose-spec",
-        DEPLOY / "compose.yaml",
+        *DEPLOY.glob("compose*.yaml"),
     )
-    check(sys.executable, "-m", "kubernetes_validate", "--strict", *MANIFESTS)
+    check(sys.executable, "-m", "kubernetes_validate", "--strict", *MANIFESTS, GATEWAY)
     assert sum("build" in service for service in COMPOSE.values()) == 1  # or they race for its tag
 
 
 def commands(source):
     if source == "compose":
-        services = COMPOSE.values()
+        added = yaml.safe_load((DEPLOY / "compose.gateway.yaml").read_text())["services"]
+        services = (COMPOSE | added).values()
         return [
             service["command"] for service in services if service["image"].startswith("phrasebar")
         ]
     specs = [
         document.get("spec", {})
-        for path in MANIFESTS
+        for path in (*MANIFESTS, GATEWAY)
         for document in yaml.safe_load_all(path.read_text())
     ]
     pods = [spec.get("jobTemplate", {}).get("spec", spec).get("template") for spec in specs]
@@ -74,16 +79,26 @@ def test_their_commands_run(source, model, tmp_path, stack, monkeypatch):
         value = re.sub(r"\$\{REDIS_PASSWORD.*?}", password, value)
         monkeypatch.setenv(name, value.replace("redis:6379", redis.address[8:]))
     cert, _ = make_certificate(tmp_path / "tls")
+    (tmp_path / "ca.crt").write_bytes(cert.read_bytes())
     for name in ("keys", "writer-keys", "tokens"):
         (tmp_path / name).write_text(secret := "s" * 32)
 
+    addresses = {}
+
     def localised(argument):
+        argument = re.sub(r"\$\{ORIGIN.*", "https://app.example.com", argument)
+        argument = re.sub(r"[a-z]+:50051", lambda _: addresses["serve"], argument)
         argument = re.sub(r"=(/run)?/secrets|=(?=/archive)", f"={tmp_path}", argument)
         return re.sub(
             r"0\.0\.0\.0:\d+", "127.0.0.1:0", argument.replace("/models/live.model", str(model))
         )
 
-    signs = {"serve": '"serving"', "archive": None, "train": "nothing_to_do"}
+    signs = {
+        "serve": '"serving"',
+        "archive": None,
+        "train": "nothing_to_do",
+        "gateway": '"serving"',
+    }
     assert [command[0] for command in commands(source)] == list(signs)
     for command in commands(source):
         process = stack.enter_context(
@@ -97,6 +112,15 @@ def test_their_commands_run(source, model, tmp_path, stack, monkeypatch):
             tls = Tls(cert) if source == "kubernetes" else None
             with Client(json.loads(line)["listen"], tls=tls, token=secret, deadline=10) as client:
                 assert client.suggest("").suggestions
+            addresses["serve"] = json.loads(line)["listen"]
+        if command[0] == "gateway":
+            trust = ssl.create_default_context(cafile=cert) if source == "kubernetes" else None
+            url = f"{'wss' if trust else 'ws'}://{json.loads(line)['listen']}"
+            with connect(url, ssl=trust, origin="https://app.example.com", proxy=None) as socket:
+                for frame in ({"token": mint(secret, "writer", 60)}, {"suggest": {}}):
+                    socket.send(json.dumps(frame))
+                    answer = json.loads(socket.recv(10))
+                assert answer["suggest"]["suggestions"]
 
 
 def test_prometheus_answers_every_dashboard_query(

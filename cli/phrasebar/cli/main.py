@@ -6,7 +6,7 @@ from typing import Any
 
 import typer
 
-from phrasebar.cli.commands import client, logs, model, policy, server, training
+from phrasebar.cli.commands import client, gateway, logs, model, policy, server, training
 from phrasebar.cli.output import configure_logging
 from phrasebar.errors import ConflictError, PhrasebarError, StoreError
 
@@ -22,7 +22,7 @@ def build_command() -> Any:
         rich_markup_mode=None,
         add_completion=False,
     )
-    for commands in (client, server, training, logs, model, policy):
+    for commands in (client, server, gateway, training, logs, model, policy):
         app.add_typer(commands.app)
     root = typer.main.get_command(app)
     _finish(root)

@@ -75,7 +75,13 @@ def suggest(
 @app.command()
 def keyboard(
     server: shared.Server = shared.SERVER,
-    web_port: Annotated[int, Option(min=0, max=65535, help="For the page, on 127.0.0.1.")] = 8080,
+    web_port: Annotated[
+        int, Option(min=0, max=65535, help="For the page, on 127.0.0.1; 0 for a free one.")
+    ] = 8080,
+    phone: Annotated[
+        str | None,
+        Option(metavar="HOST", help="This machine's network address: print a link for a phone."),
+    ] = None,
     swap_redis: Annotated[
         str | None, Option(metavar="URL", help="Let the page publish presets to this Redis.")
     ] = None,
@@ -91,7 +97,7 @@ def keyboard(
     from phrasebar.cli.local.web_keyboard import run_keyboard
 
     with shared.client_settings(token, tls, server_ca, client_cert) as settings:
-        run_keyboard(server, web_port, swap_redis, **settings)
+        run_keyboard(server, web_port, swap_redis, phone=phone, **settings)
 
 
 @app.command()

@@ -1,1 +1,0 @@
-"""A web keyboard over the real client."""

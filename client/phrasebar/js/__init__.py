@@ -1,0 +1,1 @@
+"""The JavaScript client. It is a package so that `phrasebar keyboard` can find and serve it."""

@@ -1,0 +1,257 @@
+// A text field and its bar, with no I/O: what each key, tap and response does to them.
+// It mirrors the Python client's field.py, and keyboard-cases.json holds them equal.
+
+import { WINDOW_AFTER, WINDOW_BEFORE, WINDOW_OF_REPLY } from "./contract.js";
+import { asHistory } from "./history.js";
+import { OutcomeTracker } from "./outcomes.js";
+import { codePoints, head, lastGrapheme, needsSpace, sendable, tail } from "./text.js";
+
+/** @import { Outcome, Privacy, Suggestion, SuggestResponse } from "./contract.js" */
+/** @import { History } from "./history.js" */
+/** @import { Outbox } from "./outbox.js" */
+
+/**
+ * @typedef {object} Settings
+ * @property {number} [count]
+ * @property {number} [maxWords]
+ * @property {Privacy} [privacy]
+ * @property {string[]} [blockedWords]
+ * @property {string[]} [personalWords]
+ * @property {string} [replyTo]
+ * @property {History | string[]} [history]
+ */
+
+const MOST_PASSED_OVER = 96;
+const IN_WORD = /^(?:[\p{L}\p{M}\p{N}'’_-]|\u200c|\u200d)+$/u;
+const DEAD_KEY = /^[´`^ˆ¨~˜'"]$/; // shown alone until the next key makes a letter of it
+const PRIVACIES = ["PRIVACY_UNSPECIFIED", "PRIVACY_INCOGNITO", "PRIVACY_SECRET"];
+
+/** A phrase on offer, of which `taken` words have been accepted already. */
+export class Slot {
+  /** @param {Suggestion} suggestion @param {Outcome} bar */
+  constructor(suggestion, bar, taken = 0) {
+    this.suggestion = suggestion;
+    this.bar = bar;
+    this.taken = taken;
+    /** The words still on offer, and the text that each would add. */
+    this.words = suggestion.words.slice(taken);
+    this.insertions = suggestion.insertions.slice(taken);
+    this.deleteBefore = taken ? "" : suggestion.deleteBefore;
+    this.deleteAfter = taken ? "" : suggestion.deleteAfter;
+    this.logPropensity = suggestion.logPropensities.slice(taken).reduce((sum, term) => sum + term, 0);
+  }
+}
+
+/** Read `text`, `cursor` and `slots`; change them only through the methods. Each change is a "change" event. */
+export class TextField extends EventTarget {
+  text = "";
+  cursor = 0;
+  /** @type {(Slot | null)[]} */
+  slots;
+  policyVersion = "";
+  #preferences;
+  #replyTo;
+  #outcomes;
+  #edits = 0;
+  #answered = -1; // the number of edits when the bar was last filled
+  #finished = false; // the last edit accepted a word, whose space is still owed
+  #deadKey = 0; // where one was typed while that space was owed
+  /** @type {string[]} */
+  #passedOver = [];
+  /** @type {{start: number, slot: Slot, finished: boolean}[]} */
+  #undos = [];
+
+  /** @param {Outbox} outbox @param {Settings} settings */
+  constructor(outbox, settings = {}) {
+    super();
+    const { count = 3, maxWords = 6, privacy = "PRIVACY_UNSPECIFIED", replyTo = "" } = settings;
+    // Or a misspelt "secret" would send a password.
+    if (!PRIVACIES.includes(privacy)) throw new TypeError(`privacy must be one of ${PRIVACIES.join(", ")}`);
+    const [blockedWords, personalWords] = [settings.blockedWords, settings.personalWords].map((words = []) =>
+      words.filter((word) => word === sendable(word)));
+    this.#preferences = { count, maxWords, privacy, blockedWords, personalWords };
+    this.#replyTo = sendable(tail(replyTo, WINDOW_OF_REPLY));
+    this.#outcomes = new OutcomeTracker(outbox);
+    this.slots = Array(count).fill(null);
+    this.history = asHistory(settings.history);
+  }
+
+  /** How many there have been. */
+  get edits() {
+    return this.#edits;
+  }
+
+  /** Whether the bar answers the text as it is now. */
+  get isCurrent() {
+    return this.#answered === this.#edits;
+  }
+
+  /** The end of the text being answered. Setting it asks for a new bar. */
+  get replyTo() {
+    return this.#replyTo;
+  }
+
+  set replyTo(text) {
+    const end = sendable(tail(text, WINDOW_OF_REPLY));
+    if (end === this.#replyTo) return;
+    this.#replyTo = end;
+    this.#edited(this.slots.find((slot) => slot?.taken));
+  }
+
+  /** The text without the last acceptance, or null if something came after that. */
+  get textIfUndone() {
+    const undo = this.#undos.at(-1);
+    if (!undo) return null;
+    return this.text.slice(0, undo.start) + undo.slot.deleteBefore + undo.slot.deleteAfter + this.text.slice(this.cursor);
+  }
+
+  /** Whether typing this would bring the space of an accepted word. @param {string} text */
+  owesSpace(text) {
+    return this.#finished && needsSpace(this.#before, text);
+  }
+
+  /** Insert at the cursor. A word typed straight after an accepted one gets its space. @param {string} text */
+  type(text) {
+    const deadKey = this.#finished && DEAD_KEY.test(text) ? this.cursor : 0;
+    const inWord = IN_WORD.test(text);
+    this.#replace(this.cursor, this.cursor, this.owesSpace(text) ? ` ${text}` : text);
+    this.#outcomes.keystroke(codePoints(text), !inWord);
+    const offered = this.slots.flatMap((slot) => (slot ? [slot.words[0]] : []));
+    this.#restart(inWord ? [...this.#passedOver, ...offered].slice(-MOST_PASSED_OVER) : []);
+    this.#deadKey = deadKey;
+  }
+
+  /** Undo the last acceptance if nothing came after it; otherwise delete one character. */
+  backspace() {
+    this.#outcomes.abandonEpisode();
+    const undo = this.#undos.pop();
+    if (undo) {
+      const { start, slot, finished } = undo;
+      this.#replace(start, this.cursor, slot.deleteBefore + slot.deleteAfter);
+      this.cursor -= slot.deleteAfter.length;
+      this.#outcomes.credit(slot.bar, slot.suggestion.slot, slot.taken);
+      this.#finished = finished;
+      this.#passedOver = slot.taken ? [] : [slot.words[0]];
+      this.#edited(slot.taken ? slot : null);
+    } else if (this.cursor) {
+      this.#replace(this.cursor - lastGrapheme(tail(this.#before, 32)).length, this.cursor, "");
+      this.#restart();
+    }
+  }
+
+  /**
+   * Follow a field that something else edits: a paste, a cursor move, or plain typing.
+   * The space after an accepted word is added here too, so read `text` and `cursor` back.
+   * @param {string} text
+   */
+  setText(text, cursor = text.length) {
+    if (!(cursor >= 0 && cursor <= text.length)) throw new RangeError("the cursor is outside the text");
+    if (text === this.text && cursor === this.cursor) return;
+    const typed = text.slice(this.cursor, cursor);
+    const isInserted = typed && text === this.text.slice(0, this.cursor) + typed + this.text.slice(this.cursor);
+    if (isInserted && (this.#finished || codePoints(typed) === 1)) return this.type(typed);
+    const key = this.#deadKey;
+    const isAccented = key && text.startsWith(this.text.slice(0, key)) && /^\p{L}/u.test(text.slice(key));
+    this.text = isAccented ? `${text.slice(0, key)} ${text.slice(key)}` : text;
+    this.cursor = isAccented && cursor > key ? cursor + 1 : cursor;
+    this.#outcomes.abandonEpisode();
+    this.#restart();
+  }
+
+  /** Take the next `words` of a slot in one gesture. Return false if it is empty. @param {number} index */
+  accept(index, words = 1) {
+    const slot = this.slots[index];
+    if (!slot || words < 1) return false;
+    const accepted = slot.words.slice(0, words);
+    const taken = slot.taken + accepted.length;
+    const start = this.cursor - slot.deleteBefore.length;
+    this.#undos.push({ start, slot, finished: this.#finished });
+    this.#replace(start, this.cursor + slot.deleteAfter.length, slot.insertions.slice(0, words).join(""));
+    this.#outcomes.credit(slot.bar, index, taken);
+    this.#outcomes.keystroke(codePoints(`${accepted.join(" ")} `) - codePoints(slot.deleteBefore), true);
+    this.#finished = true;
+    this.#passedOver = [];
+    this.#edited(accepted.length < slot.words.length ? new Slot(slot.suggestion, slot.bar, taken) : null);
+    return true;
+  }
+
+  /** The text was sent: add it to the history unless the field is private, and empty it. */
+  endMessage() {
+    const { text } = this;
+    if (this.#preferences.privacy === "PRIVACY_UNSPECIFIED") this.history.add(text);
+    this.#replace(0, text.length, "");
+    this.#outcomes.abandonEpisode();
+    this.#restart();
+    return text;
+  }
+
+  /** Take a word out of the history, and ask for a new bar. @param {string} word */
+  forget(word) {
+    this.history.forget(word);
+    this.#edited();
+  }
+
+  /**
+   * The request for the text as it is now, with the history if the stream does not hold it yet.
+   * @param {{history: readonly string[]}} stream
+   */
+  request(stream) {
+    const requestId = String(this.#edits);
+    const { privacy } = this.#preferences;
+    if (privacy === "PRIVACY_SECRET") return { requestId, privacy }; // a password does not leave the device
+    const { messages } = this.history;
+    const history = messages === stream.history ? [] : messages.length ? messages : [""];
+    stream.history = messages;
+    const kept = this.slots.find((slot) => slot?.taken);
+    return {
+      requestId,
+      ...this.#preferences,
+      textBeforeCursor: sendable(this.#before),
+      textAfterCursor: sendable(head(this.text.slice(this.cursor), WINDOW_AFTER)),
+      wordFinished: this.#finished,
+      passedOverWords: this.#passedOver,
+      continuing: kept ? { slot: kept.suggestion.slot, nextWord: kept.words[0] } : undefined,
+      replyTo: this.#replyTo,
+      history,
+    };
+  }
+
+  /**
+   * Fill the bar, unless an edit has overtaken the response. Such a bar is never reported.
+   * @param {SuggestResponse} response
+   */
+  show({ requestId, suggestions, ticket, policyVersion }) {
+    if (requestId !== String(this.#edits) || this.isCurrent) return false;
+    this.#answered = this.#edits;
+    this.policyVersion = policyVersion || this.policyVersion;
+    const bar = this.#outcomes.show(ticket, suggestions.flatMap(({ words }) => words).length);
+    this.slots = [...this.slots];
+    for (const suggestion of suggestions) this.slots[suggestion.slot] = new Slot(suggestion, bar);
+    this.dispatchEvent(new Event("change"));
+    return true;
+  }
+
+  get #before() {
+    return tail(this.text.slice(0, this.cursor), WINDOW_BEFORE);
+  }
+
+  /** @param {number} start @param {number} end @param {string} text */
+  #replace(start, end, text) {
+    this.text = this.text.slice(0, start) + text + this.text.slice(end);
+    this.cursor = start + text.length;
+  }
+
+  /** @param {string[]} passedOver */
+  #restart(passedOver = []) {
+    [this.#finished, this.#passedOver, this.#undos] = [false, passedOver, []];
+    this.#edited();
+  }
+
+  /** Empty the bar, whose deletions no longer fit, except for a phrase in progress. @param {Slot | null} [kept] */
+  #edited(kept) {
+    this.#edits++;
+    this.#deadKey = 0;
+    this.slots = this.slots.map((_, index) => (kept?.suggestion.slot === index ? kept : null));
+    this.dispatchEvent(new Event("change"));
+  }
+}

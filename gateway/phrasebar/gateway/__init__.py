@@ -1,0 +1,1 @@
+"""A stateless bridge from WebSocket to gRPC, for browsers."""
