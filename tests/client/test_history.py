@@ -70,6 +70,21 @@ def test_a_private_field_adds_nothing(privacy):
     assert (request.reply_to, request.history) == sent
 
 
+def test_a_phrase_sent_four_times_is_offered_whole(server):
+    phrase = "Ask Zorbek about the invoice"
+
+    async def scenario():
+        async with AsyncClient(server.address, deadline=10) as client:
+            keyboard = client.keyboard()
+            for text in [phrase] * 4 + [phrase[0]]:
+                keyboard.end_message()
+                keyboard.type(text)
+                assert await keyboard.wait()
+            return [slot.words for slot in keyboard.slots if slot]
+
+    assert phrase.split() in asyncio.run(scenario())
+
+
 class Recorder(suggestion_pb2_grpc.SuggestionServiceServicer):
     """Notes what goes over the wire, and drops the stream at a "!"."""
 

@@ -8,11 +8,12 @@ import pytest
 
 from benchmarks.common import LOG_ALL
 from phrasebar.cli.local.processes import Running, embedded_redis, wait_for_line
+from phrasebar.client import Client
 from phrasebar.server.writer_tokens import mint
 from phrasebar.store.connection import Store
 from phrasebar.trainer.logs.archive import Archive
 from tests.forked import Command
-from tests.support import serving
+from tests.support import publish, serving
 
 
 @pytest.fixture(scope="session")
@@ -47,10 +48,12 @@ def backend(model, tmp_path_factory):
     with (
         embedded_redis(folder / "redis") as redis,
         serving(model, redis.address, folder / "log", *options, *LOG_ALL) as server,
+        Client(server.address, token=api_token, deadline=10) as client,
     ):
         yield SimpleNamespace(
             server=server,
-            store=Store(redis.address),
+            store=(store := Store(redis.address)),
+            publish=lambda policy: publish(store, policy, client),
             archive=Archive(folder / "archive"),
             api_token=api_token,
             token=lambda writer="writer", seconds=3600, rate=None: mint(key, writer, seconds, rate),

@@ -17,6 +17,7 @@ from websockets.sync.client import connect
 from benchmarks.common import eventually
 from phrasebar.cli.local.processes import free_port
 from phrasebar.gateway import frames
+from phrasebar.policy.presets import DEFAULT
 from phrasebar.server.writer_tokens import mint
 from phrasebar.v1.suggestion_pb2 import SuggestRequest
 from tests.support import ROOT, make_certificate, metric, program, refusal, stored_events
@@ -218,12 +219,20 @@ def test_the_keyboard_gives_tokens_and_swaps_only_to_its_own_page(backend):
             assert "UNAUTHENTICATED" in refused(socket, {"token": backend.api_token})
 
 
+def in_node(script, gateway, *arguments):
+    command = [program("node"), ROOT / "tests/gateway" / script, f"ws://{gateway.address}"]
+    printed = subprocess.check_output([*command, *arguments], timeout=60)
+    return list(map(json.loads, printed.splitlines()))
+
+
+def test_the_javascript_client_is_offered_a_phrase_that_it_sent_four_times(gateway, backend):
+    backend.publish(DEFAULT)
+    phrase = "Ask Zorbek about the invoice"
+    assert phrase in in_node("habit.js", gateway, backend.token(), phrase)[0]
+
+
 def test_the_javascript_client_keeps_a_shared_streams_history_right(gateway, backend):
-    script = [program("node"), ROOT / "tests/gateway/two_fields.js"]
-    printed = subprocess.check_output(
-        [*script, f"ws://{gateway.address}", backend.token()], timeout=60
-    )
-    assert list(map(json.loads, printed.splitlines())) == [
+    assert in_node("two_fields.js", gateway, backend.token()) == [
         [[["one"]], None],
         [[[]], None],
         [[[""]], None],  # the other field has none

@@ -19,7 +19,7 @@ from phrasebar.policy.presets import PRESETS
 from phrasebar.v1.event_pb2 import Ticket
 from tests.gateway.browsers import DESKTOP, PHONE, SIDEWAYS, Chromium, Firefox
 from tests.gateway.proxy import slow_proxy
-from tests.support import ROOT, archived, publish, stored_events
+from tests.support import ROOT, archived, stored_events
 
 TEXT, STATUS = "text.value", "connection.textContent"
 FIRST = ".phrasebar-slot[data-slot='0'] button"
@@ -29,7 +29,7 @@ chromium_only = pytest.mark.parametrize("tab", [Chromium], indirect=True)
 
 @pytest.fixture(scope="module")
 def site(backend):
-    publish(backend.store, REFERENCE)  # six words in every phrase
+    backend.publish(REFERENCE)  # six words in every phrase
     with backend.keyboard(free_port(), "--phone", "127.0.0.2") as site:
         yield site
 
@@ -347,8 +347,7 @@ def test_a_phone_needs_the_link_and_cannot_swap(tab, site, backend):
     tab.click("[aria-label='Swap to keystrokes']")
     wanted = PRESETS["keystrokes"].version
     eventually(lambda: tab.type(" ") or tab.js("policy.textContent") == wanted)
-    publish(backend.store, REFERENCE)
-    eventually(lambda: tab.type(" ") or tab.js("policy.textContent") == REFERENCE.version)
+    backend.publish(REFERENCE)
 
 
 def test_inputs_passwords_and_detaching(tab, site):
