@@ -1,8 +1,8 @@
 """What a gateway adds to a keystroke, and what its idle sockets cost.
 
 One simulated typist alternates between a gRPC stream to the server and a socket to the gateway,
-both with TLS, so that each keystroke is timed both ways. The two use different client libraries, so
-the gateway's own CPU time is given too.
+both with TLS, so that each keystroke is timed both ways. What is added includes the typist's own
+WebSocket library, so the gateway's CPU time is given too.
 """
 
 import asyncio
@@ -34,6 +34,10 @@ from phrasebar.v1.suggestion_pb2 import SuggestRequest
 
 KEYSTROKES, IDLE, PAUSE_SECONDS = 1000, 5000, 0.002
 KEY = "a key for this benchmark, and nothing else"
+# What the JavaScript client sends with each keystroke.
+USUAL = {"requestId": "1", "count": 3, "maxWords": 6, "wordFinished": False}
+USUAL |= {"textAfterCursor": "", "replyTo": ""}
+USUAL |= {name: [] for name in ("blockedWords", "personalWords", "passedOverWords", "history")}
 HEADER = [
     "idle sockets",
     "direct p50, p99",
@@ -78,7 +82,7 @@ async def measure(server, address, cert, process, texts):
     trust, turns = ssl.create_default_context(cafile=cert), asyncio.Semaphore(50)
 
     async def ask(socket, text):
-        await socket.send(json.dumps({"suggest": {"textBeforeCursor": text}}))
+        await socket.send(json.dumps({"suggest": USUAL | {"textBeforeCursor": text}}))
         return json.loads(await socket.recv())["suggest"]
 
     async def open_socket(number):

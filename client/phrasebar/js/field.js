@@ -206,6 +206,7 @@ export class TextField extends EventTarget {
     return {
       requestId,
       ...this.#preferences,
+      privacy: privacy === "PRIVACY_UNSPECIFIED" ? undefined : privacy, // the gateway reads names slowly
       textBeforeCursor: sendable(this.#before),
       textAfterCursor: sendable(head(this.text.slice(this.cursor), WINDOW_AFTER)),
       wordFinished: this.#finished,

@@ -7,15 +7,9 @@ from google.protobuf import json_format
 from google.protobuf.message import Message
 from grpc import StatusCode
 
+from phrasebar.gateway.json_form import from_json, to_json
 from phrasebar.server.limits import MAX_OUTCOMES
 from phrasebar.v1.suggestion_pb2 import ReportOutcomesRequest, SuggestRequest
-
-_LISTS = {
-    key: field.name
-    for field in SuggestRequest.DESCRIPTOR.fields
-    for key in (field.name, field.json_name)
-    if field.is_repeated and field.type == field.TYPE_STRING
-}
 
 
 class RefusalError(Exception):
@@ -37,19 +31,18 @@ def read_request(frame: str | bytes) -> SuggestRequest | ReportOutcomesRequest:
     try:
         match _read(frame):
             case "suggest", dict(fields):
-                return _suggest_request(fields)
+                return from_json(fields, SuggestRequest)
             case "report", {"outcomes": list(outcomes)} if len(outcomes) > MAX_OUTCOMES:
                 raise _bad_frame(f"send at most {MAX_OUTCOMES} outcomes at once")
             case "report", dict(fields):
-                return json_format.ParseDict(fields, ReportOutcomesRequest())
+                return from_json(fields, ReportOutcomesRequest)
     except (json_format.ParseError, TypeError, ValueError, OverflowError) as error:
         raise _bad_frame(str(error).partition("\n")[0][:200]) from None
     raise _bad_frame('expected {"suggest": {…}} or {"report": {…}}')
 
 
 def response(call: str, message: Message) -> str:
-    fields = json_format.MessageToDict(message, always_print_fields_with_no_presence=True)
-    return json.dumps({call: fields})
+    return json.dumps({call: to_json(message)})
 
 
 def error(code: StatusCode, message: str, call: str | None = None) -> str:
@@ -63,18 +56,6 @@ def _read(frame: str | bytes) -> tuple[str, Any]:
     except (ValueError, AttributeError, RecursionError):
         raise _bad_frame("expected a text frame that holds a JSON object with one key") from None
     return kind, body
-
-
-def _suggest_request(fields: dict[str, Any]) -> SuggestRequest:
-    # ParseDict takes a list one item at a time, which for a history would stall other writers.
-    keys = [key for key, value in fields.items() if key in _LISTS and isinstance(value, list)]
-    request = SuggestRequest()
-    for key in keys:
-        try:
-            getattr(request, _LISTS[key]).extend(fields.pop(key))
-        except (TypeError, ValueError):
-            raise _bad_frame(f"{key} must be a list of well-formed strings") from None
-    return json_format.ParseDict(fields, request)
 
 
 def _bad_frame(message: str) -> RefusalError:
