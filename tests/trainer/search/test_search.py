@@ -80,6 +80,38 @@ def test_the_bandit_learns_with_no_reference(random):
     assert mean_loss(task, learner.chooser(task), questions(random, 500)) < 4
 
 
+class Tally:
+    """A learner of the test's own: each action's summed cost, for each tenth of confidence."""
+
+    actions = 2
+
+    def __init__(self):
+        self.sums, self.fitted = np.zeros((2, 11, 2))
+
+    def add(self, features, costs):
+        np.add.at(self.sums, self.tenth(features[:, 1]), np.nan_to_num(costs))
+
+    def fit(self):
+        self.fitted = self.sums.copy()
+
+    def tenth(self, confidence):
+        return (10 * np.clip(confidence, 0, 1)).astype(int)
+
+    def chooser(self, task):
+        return lambda s: min(
+            task.actions(s), key=self.fitted[self.tenth(task.features(s)[1])].__getitem__
+        )
+
+
+@pytest.mark.parametrize("train", [lols, epsilon_greedy])
+def test_the_learner_can_be_replaced(random, train):
+    task, learner = Buzzer(oracle), Tally()
+    train(
+        task, [questions(random, 100 if train is lols else 3000) for _ in range(3)], learner, random
+    )
+    assert mean_loss(task, learner.chooser(task), questions(random, 500)) < 5
+
+
 PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, "^": 3}  # only ^ groups to the right
 PAIRS = list(itertools.product(PRECEDENCE, repeat=2))
 

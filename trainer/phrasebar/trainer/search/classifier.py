@@ -13,12 +13,11 @@ class Classifier:
 
     def __init__(self, prior: Array, l2_penalty: float = 1e-3) -> None:
         """`prior` has a row of weights per action. `l2_penalty` is its worth, in examples."""
-        self.weights = prior.copy()
+        self.actions, self.weights = len(prior), prior.copy()
         self._gram = l2_penalty * np.tile(np.eye(prior.shape[1]), (len(prior), 1, 1))
         self._moments = l2_penalty * prior
 
     def add(self, features: Array, costs: Array) -> None:
-        """Add examples, one per row. A cost that was not seen is NaN."""
         for action, column in enumerate(costs.T):
             seen = ~np.isnan(column)
             self._gram[action] += features[seen].T @ features[seen]

@@ -1,18 +1,18 @@
-"""DAgger and LOLS. Both roll in, cost the actions at each state, and refit on all so far."""
+"""DAgger and LOLS. Both roll in, cost the actions at each state, and refit."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
 import numpy as np
 
-from phrasebar.trainer.search.classifier import Classifier
-from phrasebar.trainer.search.task import RollOut, State, Task, trajectory
+from phrasebar.trainer.search.learner import Learner
+from phrasebar.trainer.search.task import LossToGo, RollOut, State, Task, trajectory
 
 RollIn = Literal["reference", "learned"]
 Costs = Callable[[State], Sequence[float]]  # one for each allowed action
 
 
-def dagger(task: Task[State], batches: Iterable[Iterable[State]], learner: Classifier) -> None:
+def dagger(task: Task[State], batches: Iterable[Iterable[State]], learner: Learner) -> None:
     """Learn to do what the reference would, in the states that the learner gets itself into."""
 
     def disagreement(state: State) -> list[float]:
@@ -25,18 +25,21 @@ def dagger(task: Task[State], batches: Iterable[Iterable[State]], learner: Class
 def lols(
     task: Task[State],
     batches: Iterable[Iterable[State]],
-    learner: Classifier,
+    learner: Learner,
     random: np.random.Generator,
     roll_in: RollIn = "learned",
     beta: float = 0.5,
+    roll_outs: tuple[LossToGo[State], LossToGo[State]] | None = None,
 ) -> None:
     """Learn from the loss of each one-step deviation, which can improve on the reference.
 
     A state's roll-outs follow the reference with probability `beta`, and otherwise the learner.
+    They take most of the time, so a task may bring compiled `roll_outs` for those two policies.
     """
 
     def deviations() -> Costs[State]:
-        reference, learned = RollOut(task, task.reference), RollOut(task, learner.chooser(task))
+        policies = (task.reference, learner.chooser(task))
+        reference, learned = roll_outs or [RollOut(task, policy) for policy in policies]
 
         def costs(state: State) -> list[float]:
             roll_out = reference if random.random() < beta else learned
@@ -51,7 +54,7 @@ def lols(
 def _aggregate(
     task: Task[State],
     batches: Iterable[Iterable[State]],
-    learner: Classifier,
+    learner: Learner,
     roll_in: RollIn,
     costing: Callable[[], Costs[State]],
 ) -> None:
@@ -62,7 +65,7 @@ def _aggregate(
             states = [state for state, _, _ in trajectory(task, example, driver)]
             if not states:
                 continue
-            costs_at, costs = costing(), np.full((len(states), len(learner.weights)), np.nan)
+            costs_at, costs = costing(), np.full((len(states), learner.actions), np.nan)
             for row, state in zip(costs, states, strict=True):
                 row[list(task.actions(state))] = costs_at(state)
             # Only differences between actions matter, and the rest would be noise to the learner.

@@ -7,6 +7,7 @@ from phrasebar.compiled import Array
 
 State = TypeVar("State", bound=Hashable)
 Chooser = Callable[[State], int]
+LossToGo = Callable[[State], float]
 
 
 class Task(Protocol[State]):
