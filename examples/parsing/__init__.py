@@ -1,0 +1,1 @@
+"""A dependency parser that learns its transitions by search."""
