@@ -19,7 +19,6 @@ from phrasebar.server.keys import make_local_key_file
 from phrasebar.store.connection import Store
 from phrasebar.trainer.logs.archive import Archive
 from tests.corpus import ODDITIES, reviews
-from tests.networks import write_checkpoint
 from tests.support import publish, serving
 
 settings.register_profile(
@@ -59,6 +58,8 @@ def lexicon(model):
 
 @pytest.fixture(scope="session")
 def network(tmp_path_factory):
+    from tests.networks import write_checkpoint  # `make test-lowest` lacks the extra
+
     return write_checkpoint(tmp_path_factory.mktemp("network"))
 
 
@@ -120,7 +121,7 @@ def server(start_server):
 
 @pytest.fixture
 def client(server):
-    with Client(server.address, deadline=10) as client:
+    with Client(server.address, deadline=10, writer_id="a fixed cohort") as client:
         yield client
 
 

@@ -51,8 +51,9 @@ class Dense:
         context = tuple(query.context[-self.lexicon.context_words :])
         return next(context[k:] for k in range(len(context)) if context[k:] in self.grams)
 
-    def distribution(self, weights, query, firsts, phrase):
+    def distribution(self, weights, query, firsts, phrase, words=None):
         """ln p of each word that may follow `phrase`, given the earlier slots' first words."""
+        words = words or {}
         history = (*self.history(query), *("<unk>" if "<personal" in w else w for w in phrase))
         context = history[max(len(history) - self.order + 1, 0) :]
         for index in reversed(range(len(context))):
@@ -82,7 +83,9 @@ class Dense:
                     continue
             elif word in firsts or not self._mark(query, word, features):
                 continue
-            scores[word] = score(word, features)
+            scores[word] = score(word, features) + words.get(word, 0)
+            if not phrase and unaccented(word).startswith(query.prefix):
+                scores[word] += words.get(f"{history[-1]} {word}", 0)
         for word in advised.keys() - {*firsts * (not phrase)}:
             if "<personal" in word:
                 scores[word] = score(word, {"lm": LOG_UNKNOWN})
@@ -116,9 +119,11 @@ class Dense:
         fits = word.startswith(prefix) or unaccented(word).startswith(prefix)
         return word != query.kept and (corrected or (fits and (is_word(word) or query.punctuates)))
 
-    def log_propensities(self, weights, query, phrases):
+    def log_propensities(self, weights, query, phrases, words=None):
         return [
-            self.distribution(weights, query, [p[0] for p in phrases[:slot]], phrase[:k])[word]
+            self.distribution(weights, query, [p[0] for p in phrases[:slot]], phrase[:k], words)[
+                word
+            ]
             for slot, phrase in enumerate(phrases)
             for k, word in enumerate(phrase)
         ]

@@ -19,13 +19,15 @@ def kernel(function: Function) -> Function:
 
 
 def entry_kernel(function: Function) -> Function:
-    """A kernel that Python calls for each bar, always with arguments of the same types.
+    """A kernel that Python calls for each bar, always with arguments of the same types."""
+    return entry_point(kernel(function))
 
-    Only the first call's are checked: for nested tuples, that takes longer than a draw.
-    """
+
+def entry_point(compiled: Function) -> Function:
+    """Check only the first call's types: for nested tuples, that takes longer than a draw."""
     from numba import typeof
 
-    dispatcher: Any = kernel(function)
+    dispatcher: Any = compiled
     entry: Any = None
 
     def call(*arguments: object) -> Any:

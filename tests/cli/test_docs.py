@@ -110,14 +110,14 @@ def test_links_lead_somewhere(page):
         assert (path := page.parent / target if target else page).exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings], anchor
+            assert anchor in [
+                re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings
+            ], anchor
 
 
 def test_every_command_is_listed():
     listed = (ROOT / "docs/commands.md").read_text("utf-8")
     for name, command in build_command().commands.items():
-        if (ROOT / "docs" / f"{name}.md") in PAGES:
-            continue  # it has a page of its own
         assert all(
             re.search(rf"[` ]{word}[` ]", listed)
             for word in (name, *getattr(command, "commands", ()))

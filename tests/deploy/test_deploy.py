@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import ssl
 import subprocess
@@ -11,9 +12,14 @@ import yaml
 from websockets.sync.client import connect
 
 from benchmarks.common import eventually
+from benchmarks.gate import Deployment
 from phrasebar.cli.local.processes import PHRASEBAR, child, embedded_redis, free_port, wait_for_line
 from phrasebar.client import Client, Tls
+from phrasebar.policy.policy import REFERENCE
 from phrasebar.server.writer_tokens import mint
+from phrasebar.store.registry_io import update_registry
+from phrasebar.trainer.simulation.writers import Writer
+from tests.corpus import reviews
 from tests.support import ROOT, make_certificate, program, result, scrape
 
 DEPLOY = ROOT / "deploy"
@@ -52,6 +58,15 @@ def test_compose_and_kubernetes_files_are_valid():
     )
     check(sys.executable, "-m", "kubernetes_validate", "--strict", *MANIFESTS, GATEWAY)
     assert sum("build" in service for service in COMPOSE.values()) == 1  # or they race for its tag
+
+
+def test_the_neural_deployment_prepares_the_network_where_the_server_looks(network, tmp_path):
+    pod = yaml.safe_load((DEPLOY / "kubernetes-neural/server.yaml").read_text())["spec"]["template"]
+    (preparing,), (serving,) = pod["spec"]["initContainers"], pod["spec"]["containers"]
+    first, second = ({v["name"]: v["value"] for v in c["env"]} for c in (preparing, serving))
+    assert second == first | {"PHRASEBAR_NEURAL": preparing["args"][-1]}
+    env = os.environ | dict.fromkeys(first, str(tmp_path))
+    assert result(*preparing["args"][:-1], network, env=env)["file"].startswith(str(tmp_path))
 
 
 def commands(source):
@@ -124,8 +139,9 @@ def test_their_commands_run(source, model, tmp_path, stack, monkeypatch):
 
 
 def test_prometheus_answers_every_dashboard_query(
-    reference, model, held_out, redis, server, archive, tmp_path, stack
+    model, lexicon, network, held_out, store, start_server, archive, tmp_path, stack, monkeypatch
 ):
+    server = start_server("--neural", network)
     scrapes = [
         {
             "job_name": "phrasebar",
@@ -158,18 +174,11 @@ def test_prometheus_answers_every_dashboard_query(
             ]
 
     eventually(lambda: values("up"))
-    result("simulate", held_out, "--model", model, "--server", server.address, "--bars", 800)
-    result(
-        "train",
-        "--model",
-        model,
-        "--redis",
-        redis.address,
-        "--archive",
-        archive.path,
-        "--settle=0",
-        "--objective=paper",
-    )
+    result("simulate", held_out, "--model", model, "--server", server.address, "--bars", 50)
+    update_registry(store, lambda state: state.publishing(REFERENCE, {}, by_trainer=True))
+    monkeypatch.setattr(Deployment, "WRITERS", 300)
+    writers = Deployment(lexicon, reviews(100), Writer(lexicon, "long-words"), store, archive, 0)
+    writers.night(900, objective="paper")
     eventually(lambda: values('phrasebar_job_figure{figure="gain"}'))
     panels = json.loads((DEPLOY / "grafana/dashboards/phrasebar.json").read_text())["panels"]
     queries = [target["expr"] for panel in panels for target in panel.get("targets", [])]

@@ -1,3 +1,4 @@
+import json
 from collections import Counter
 
 import pytest
@@ -47,3 +48,19 @@ def test_lengths_are_shown_as_often_as_their_logged_probability(random):
     for shown, times in Counter(tuple(choice.shown) for choice in choices).items():
         assert times / draws == pytest.approx(logged[shown], abs=0.006)
     assert probability([2, 1, 3], best, lengths, 0.4) == 0
+
+
+def test_word_weights_are_part_of_the_version_and_of_any_case():
+    plain, parse = Policy(weights={"lm": 2}), Policy.parse
+    worded = parse('{"weights": {"lm": 2}, "words": {"LOL": 1, "I  Don’t": 2}}')
+    assert worded.words == {"i don't": 2, "lol": 1}
+    assert parse(worded.to_json()).version == worded.version != plain.version
+    assert worded.with_words({"lol": 0.001}).version == plain.version
+
+
+def test_a_policy_keeps_only_as_many_words_as_it_may_have():
+    words = {f"{before}w{n}": 1 + n / 1000 for before in ("", "the ") for n in range(4000)}
+    with pytest.raises(PolicyError, match="at most 3,000"):
+        Policy.parse(json.dumps({"weights": {"lm": 2}, "words": words}))
+    kept = Policy.parse(Policy(weights={"lm": 2}).with_words(words).to_json()).words
+    assert (len(kept), sum(" " in key for key in kept), "the w3999" in kept) == (3000, 32, True)

@@ -60,6 +60,9 @@ WEIGHTS = st.fixed_dictionaries(
     {name: st.floats(0.2, 8) if name == "lm" else st.floats(-12, 12) for name in FEATURES}
 )
 
+KEYS = "soup|was|steak|shit|zzz|the soup|the salad|the steak|the tea|the zzz|<s> we|i like|and i'll"
+WORD_WEIGHTS = st.fixed_dictionaries(dict.fromkeys(KEYS.split("|"), st.floats(-12, 12)))
+
 
 def dense_of(lexicon, folder):
     export_arpa(lexicon.model, folder / "dense.arpa")
@@ -71,13 +74,13 @@ def dense(lexicon, tmp_path_factory):
     return dense_of(lexicon, tmp_path_factory.mktemp("dense"))
 
 
-def assert_exact(dense, weights, query, random, bars=1):
-    sampler = Sampler(dense.lexicon, Policy(weights=weights))
+def assert_exact(dense, weights, query, random, bars=1, words=None):
+    sampler = Sampler(dense.lexicon, Policy(weights=weights, words=words or {}))
     for _ in range(bars):
         bar = sampler.draw(query, 3, 6, random)
         phrases = [[dense.lexicon.stored_words[word] for word in phrase] for phrase in bar.phrases]
         assert phrases
-        expected = dense.log_propensities(weights, query, phrases)
+        expected = dense.log_propensities(weights, query, phrases, words)
         assert list(itertools.chain(*bar.log_propensities)) == pytest.approx(expected, abs=1e-6)
 
 
@@ -89,9 +92,9 @@ def test_propensities_equal_the_dense_calculation(dense, name, lm, random):
 
 
 @settings(max_examples=40)
-@given(WEIGHTS, st.sampled_from(list(QUERIES.values())))
-def test_they_do_under_any_weights(dense, random, weights, query):
-    assert_exact(dense, weights, query, random)
+@given(WEIGHTS, WORD_WEIGHTS, st.sampled_from(list(QUERIES.values())))
+def test_they_do_under_any_weights(dense, random, weights, words, query):
+    assert_exact(dense, weights, query, random, words=words)
 
 
 @pytest.mark.parametrize("lm", [0.2, 2, 8])

@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+from collections import Counter
 
 import grpc
 import psutil
@@ -17,9 +18,10 @@ from phrasebar.client import AsyncClient, Client, ClientError
 from phrasebar.policy.policy import REFERENCE
 from phrasebar.policy.presets import DEFAULT
 from phrasebar.server import limits
+from phrasebar.store.registry_io import update_registry
 from phrasebar.v1 import suggestion_pb2 as api
 from phrasebar.v1.suggestion_pb2 import Outcome, SuggestRequest
-from tests.support import metric, stored_events, ticket_of
+from tests.support import metric, result, stored_events, ticket_of
 
 
 def test_with_nothing_published_the_default_is_served(client):
@@ -107,6 +109,33 @@ def test_metrics_count_a_revised_and_repeated_outcome_once(reference, server, cl
     ]
     assert metric(server, "phrasebar_outcomes_total", status="stored") == 6
     assert metric(server, "phrasebar_request_seconds_count", method="Suggest") == 1
+
+
+def test_status_does_not_count_an_acceptance_that_was_undone(reference, client, redis):
+    kept, undone = (client.suggest("").ticket for _ in range(2))
+    client.report([Outcome(ticket=ticket, words_accepted=1) for ticket in (kept, undone)])
+    client.report([Outcome(ticket=undone, revision=1)])
+
+    def rate():
+        rates = result("status", "--redis", redis.address)["acceptance"]
+        return rates.get(REFERENCE.version, {}).get("acceptance_rate")
+
+    eventually(lambda: rate() == 0.5)
+
+
+def test_some_cohorts_stay_on_the_baseline_until_a_policy_is_published_by_hand(
+    client, store, redis
+):
+    def versions():
+        return Counter(client.suggest("", writer_id=str(n)).policy_version for n in range(600))
+
+    update_registry(store, lambda state: state.publishing(REFERENCE, {}, by_trainer=True))
+    eventually(lambda: client.suggest("", writer_id="").policy_version == REFERENCE.version)
+    assert 15 < versions()[DEFAULT.version] < 50
+    assert result("policy", "baseline", 0.5, "--redis", redis.address)["baseline"]["share"] == 0.5
+    eventually(lambda: versions()[DEFAULT.version] > 250)
+    result("policy", "publish", "reference", "--redis", redis.address)
+    eventually(lambda: [*versions()] == [REFERENCE.version])
 
 
 @pytest.mark.parametrize(

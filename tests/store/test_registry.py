@@ -83,3 +83,40 @@ def test_errors_never_quote_the_password(redis):
     with pytest.raises(StoreError) as refused:
         read_registry(Store(redis.address.replace("//", "//nobody:hush-hush@")))
     assert "hush-hush" not in f"{malformed.value} {refused.value}"
+
+
+def test_the_baseline_is_the_last_policy_that_reached_everyone_by_hand():
+    trained = Registry().publishing(FIRST, {}, by_trainer=True)
+    assert (trained.baseline.version, trained.baseline.since_ms) == (
+        DEFAULT.version,
+        trained.live_ms,
+    )
+    assert len(trained.baseline.cohorts) == 13
+    assert (
+        trained.publishing(SECOND, {}, 0.5, by_trainer=True).promoting().baseline
+        == trained.baseline
+    )
+    assert trained.publishing(SECOND, {}, 0.5).baseline == trained.baseline
+    for state in (trained.publishing(SECOND, {}), trained.publishing(SECOND, {}, 0.5).promoting()):
+        assert (state.baseline.version, state.baseline.since_ms) == (SECOND.version, 0)
+        assert state.baseline.cohorts != trained.baseline.cohorts
+        assert state.rolling_back().baseline.version == FIRST.version
+    assert not trained.holding_back(0).baseline.cohorts
+
+
+def test_a_stored_registry_implies_its_baseline():
+    state = Registry().publishing(FIRST, {"source": "operator"})
+    state = state.publishing(SECOND, {"source": "train"}, by_trainer=True)
+    stored = Registry.parse(state.model_dump_json(exclude={"baseline"}).encode())
+    assert (stored.baseline.version, stored.baseline.since_ms) == (FIRST.version, state.live_ms)
+
+
+def test_a_year_of_word_weights_leaves_the_registry_small_and_able_to_roll_back():
+    state = Registry().publishing(FIRST.with_words({"lol": 1}), {})
+    for night in range(365):
+        state = state.publishing(SECOND.with_words({"lol": 2 + night / 10}), {}, by_trainer=True)
+    assert len(state.records) == 12
+    assert state.policy(state.baseline.version).words == {"lol": 1}
+    while state.history:
+        state = state.rolling_back()
+    assert state.live == state.baseline.version == DEFAULT.version

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from phrasebar.trainer.logs import reader
 
 REDIS = "redis://127.0.0.1:6379"
+NETWORK = "HuggingFaceTB/SmolLM2-135M"
 SERVER = Config.listen
 
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
@@ -28,7 +29,7 @@ Neural = Annotated[
     str | None,
     Option(
         metavar="NAME",
-        help="A network to advise, from Hugging Face or a folder: try HuggingFaceTB/SmolLM2-135M.",
+        help=f"A network to advise, from Hugging Face or a folder: try {NETWORK}.",
     ),
 ]
 Redis = Annotated[
@@ -45,10 +46,8 @@ Canary = Annotated[
     float | None, Option(min=0.001, max=0.999, help="Give it to this share of writers first.")
 ]
 
-RewardName = Literal["words", "keystrokes", "letters"]
-Reward = Annotated[
-    RewardName | None, Option(help="What an accepted word is worth. Default: the policy's own.")
-]
+REWARD_HELP = "What an accepted word is worth: words, keystrokes, letters or FILE.py:FUNCTION."
+Reward = Annotated[str | None, Option(metavar="NAME", help=f"{REWARD_HELP} Default: the policy's.")]
 
 Format = Annotated[
     Literal["text", "csv", "jsonl"] | None,
@@ -114,6 +113,11 @@ def client_settings(
         }
     except client.ClientError as error:
         raise PhrasebarError(str(error)) from error
+
+
+def brief(policy: dict[str, Any], as_json: bool) -> dict[str, Any]:
+    """For a person, the number of word weights in place of them all."""
+    return policy if as_json or "words" not in policy else policy | {"words": len(policy["words"])}
 
 
 def parse_window(span: str | None) -> "reader.Window":

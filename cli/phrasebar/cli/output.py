@@ -58,6 +58,26 @@ def print_table(rows: Iterable[Iterable[object]]) -> None:
         print("  ".join(map(str.ljust, row, widths)).rstrip(), flush=True)
 
 
+def in_words(comparison: Mapping[str, float]) -> dict[str, str]:
+    """The figures of the comparison with the baseline, each with its interval and unit."""
+    wordings = {
+        "keystrokes_saved_percent": ("keystrokes saved", "{:.1f}% ({:.1f} to {:.1f})"),
+        "keystrokes_gain_points": (
+            "over the baseline",
+            "{:+.1f} points of keystrokes ({:.1f} to {:.1f})",
+        ),
+        "reward_gain_percent": ("reward over the baseline", "{:+.1f}% ({:.1f} to {:.1f})"),
+    }
+    lines = {}
+    for name in comparison:
+        measure, _, period = name.rpartition("_")
+        if measure in wordings:
+            label, form = wordings[measure]
+            values = (comparison[name + part] for part in ("", "_low", "_high"))
+            lines[f"{period} {label}"] = form.format(*values)
+    return lines
+
+
 def when(timestamp: float | None) -> str:
     return f"{datetime.fromtimestamp(timestamp, UTC):%Y-%m-%d %H:%M:%S} UTC" if timestamp else ""
 

@@ -88,10 +88,3 @@ def word_matrix(vocabulary: Vocabulary) -> Array:
     matrix = np.array([feature(vocabulary) for feature in WORD_FEATURES.values()], float).T
     matrix[UNKNOWN_ID] = 0  # it stands in for personal words, which have no features
     return matrix
-
-
-def split_weights(weights: Array, vocabulary: Vocabulary) -> tuple[float, Array, Array, Array]:
-    """From weights in the order of FEATURES: t, b by word, b by set of marks, and the advisers'."""
-    words, marks, advisers = np.split(weights[1:], [len(WORD_FEATURES), -len(ADVISERS)])
-    word_bias = np.einsum("wf,f", word_matrix(vocabulary), words)
-    return float(weights[0]), word_bias, MARK_MATRIX @ marks, advisers

@@ -9,16 +9,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phrasebar.compiled import Array, entry_kernel, kernel
+from phrasebar.compiled import Array, kernel
 from phrasebar.ngram.vocabulary import UNKNOWN_ID
 from phrasebar.policy.advice import ADVISERS
-from phrasebar.policy.features import MARK_BITS, MARK_MATRIX, split_weights, word_matrix
+from phrasebar.policy.feature_space import Biases, FeatureSpace
+from phrasebar.policy.features import MARK_BITS
 from phrasebar.policy.kernels import candidates, sum_tree
-from phrasebar.policy.kernels.candidates import MARKS, OFFERED, Constraints, Workspace
+from phrasebar.policy.kernels.batches import Phrases, Queries, pack, unpack
+from phrasebar.policy.kernels.candidates import (
+    MARKS,
+    OFFERED,
+    TAG_BITS,
+    TAGS,
+    Constraints,
+    Workspace,
+)
 from phrasebar.policy.kernels.decoder import Decoder, padded
 from phrasebar.policy.kernels.excess_mass import fill_excess_mass, terms_of
 from phrasebar.policy.lexicon import Lexicon
 from phrasebar.policy.query import Query
+
+__all__ = ["IMPOSSIBLE", "BaseScorer", "Phrases", "Queries", "Rescorer", "encode_queries"]
 
 IMPOSSIBLE = -1e3  # ln p of a word that could not have been drawn; finite, to keep NaN out
 _BUFFER = 1 << 20
@@ -28,7 +39,6 @@ _LISTED = np.dtype(
 )
 
 Backward = Callable[[Array], Array]
-Phrases = Sequence[Sequence[int]]
 
 
 class Draws(NamedTuple):
@@ -36,6 +46,7 @@ class Draws(NamedTuple):
 
     word: Array
     marks: Array
+    pair: Array
     log_base: Array
     size: Array  # its number of candidates; 0 if it was not among them
     evidence: Array  # a column for each adviser
@@ -44,7 +55,7 @@ class Draws(NamedTuple):
 class _Candidates(NamedTuple):
     """Every draw's candidates, end to end."""
 
-    key: Array  # a span as low << 32 | high, or a single word as ~(word << MARK_BITS | marks)
+    key: Array  # a span as low << 32 | high, or a single word as ~(word << TAG_BITS | tag)
     log_base: Array
 
 
@@ -64,7 +75,7 @@ class BaseScorer:
     def __init__(self, lexicon: Lexicon) -> None:
         self._decoder = Decoder(lexicon)
 
-    def score(self, query: Query, phrases: Phrases) -> tuple[Array, Array, Array]:
+    def score(self, query: Query, phrases: Sequence[Sequence[int]]) -> tuple[Array, Array, Array]:
         """With a row for each phrase: its words, which of them are not padding, and their ln p0."""
         words, lengths = padded(phrases)
         context, log_probs = self._decoder.constraints(query).context, np.empty(words.shape)
@@ -72,13 +83,18 @@ class BaseScorer:
         return words, np.arange(words.shape[1]) < lengths[:, None], log_probs
 
 
+def encode_queries(lexicon: Lexicon, queries: Iterable[Query]) -> Queries:
+    return pack(map(Decoder(lexicon).constraints, queries))
+
+
 class Rescorer:
-    def __init__(self, lexicon: Lexicon, bars: Iterable[tuple[Query, Phrases]], words: int) -> None:
-        """The bars must be within the sizes of shape.py, and hold `words` words in all."""
-        self._vocabulary = lexicon.vocabulary
-        columns = (np.zeros(words, dtype) for dtype in ("i4", "i4", "f8", "i4"))
+    def __init__(self, space: FeatureSpace, queries: Queries, phrases: Phrases) -> None:
+        """The bars must be within the sizes of shape.py."""
+        self._space, lexicon, words = space, space.lexicon, phrases.lengths.sum()
+        columns = (np.zeros(words, dtype) for dtype in ("i4", "i4", "i4", "f8", "i4"))
         self.draws = Draws._make([*columns, np.zeros((words, len(ADVISERS)))])
-        chunks = list(_list_candidates(Decoder(lexicon), bars, self.draws))
+        workspace = Decoder(lexicon, space.pairs).workspace
+        chunks = list(_list_candidates(workspace, queries, phrases, self.draws))
         keys = np.unique(np.concatenate([chunk.keys for chunk in chunks]))
         self._candidates = _Candidates(
             np.concatenate(
@@ -90,7 +106,7 @@ class Rescorer:
         self._evidence = np.concatenate([chunk.evidence for chunk in chunks])
         self._advised_draw = np.searchsorted(self.draws.size.cumsum(), self._advised, "right")
         singles, spans = ~keys[keys < 0], keys[keys >= 0]
-        self._single_words, self._single_marks = singles >> MARK_BITS, singles & MARKS
+        self._singles = singles >> TAG_BITS, singles & MARKS, (singles & TAGS) >> MARK_BITS
 
         low, high = spans >> 32, spans & 0xFFFFFFFF
         edges = np.zeros(len(lexicon.model.trie.word) + 1, np.int32)
@@ -110,12 +126,13 @@ class Rescorer:
 
         The second is good until the next call.
         """
-        vocabulary, draws, spans = self._vocabulary, self.draws, self._spans
-        lm, word_bias, mark_bias, advisers = split_weights(weights, vocabulary)
+        draws, spans, biases = self.draws, self._spans, self._space.biases(weights)
+        lm, advisers, tables = biases.lm, biases.advisers, (biases.word, biases.marks, biases.pair)
+        boost = np.exp(biases.word) * self._space.lexicon.vocabulary.offered
         (tree, leaves), slopes, scales = self._tree, self._slopes, self._scales
-        fill_excess_mass(self._terms, lm, np.exp(word_bias) * vocabulary.offered, leaves, slopes)
+        fill_excess_mass(self._terms, lm, boost, leaves, slopes)
         sum_tree.sum_up(tree)
-        singles = np.exp(word_bias[self._single_words] + mark_bias[self._single_marks])
+        singles = np.exp(sum(map(np.take, tables, self._singles)))
         values = np.concatenate([singles, np.empty(len(spans))])
         _sum_spans(tree, spans, values[len(singles) :])
         np.multiply(self._candidates.log_base, lm, out=scales)
@@ -125,7 +142,7 @@ class Rescorer:
         _sum_candidates(self._candidates.key, scales, values, draws.size, totals)
         possible = (totals > 1e-300) & (totals < 1e300)
         totals[~possible] = 1
-        log_mass = lm * draws.log_base + word_bias[draws.word] + mark_bias[draws.marks]
+        log_mass = lm * draws.log_base + sum(map(np.take, tables, draws[:3]))
         log_mass += draws.evidence @ advisers
 
         def backward(coefficients: Array) -> Array:
@@ -140,50 +157,64 @@ class Rescorer:
             sum_tree.push_down(pulled_tree)
             single_pulls = pulls[: len(singles)] * singles
 
-            words, marks = len(vocabulary), len(MARK_MATRIX)
-            by_word = np.bincount(draws.word, coefficients, words)
+            by_word, by_marks, by_pair = (
+                np.bincount(drawn, coefficients, len(table))
+                - np.bincount(listed, single_pulls, len(table))
+                for table, drawn, listed in zip(tables, draws[:3], self._singles, strict=True)
+            )
             through_spans = _collect(self._terms.word, pulled_leaves, leaves, slopes, by_word)
-            by_word -= np.bincount(self._single_words, single_pulls, words)
-            by_marks = np.bincount(draws.marks, coefficients, marks)
-            by_marks -= np.bincount(self._single_marks, single_pulls, marks)
             by_lm = (coefficients * draws.log_base).sum() - through_scales - through_spans
             advised = scales[self._advised] * values[self._candidates.key[self._advised]]
             advised *= (coefficients / totals)[self._advised_draw]
             by_adviser = coefficients @ draws.evidence - advised @ self._evidence
-            return np.concatenate(
-                [[by_lm], by_word @ word_matrix(vocabulary), by_marks @ MARK_MATRIX, by_adviser]
-            )
+            return self._space.gradient(Biases(by_lm, by_word, by_marks, by_adviser, by_pair))
 
         return np.where(possible, log_mass - np.log(totals), IMPOSSIBLE), backward
 
 
 def _list_candidates(
-    decoder: Decoder, bars: Iterable[tuple[Query, Phrases]], draws: Draws
+    workspace: Workspace, queries: Queries, phrases: Phrases, draws: Draws
 ) -> Iterator[_Chunk]:
     """Fill `draws`, and yield their candidates."""
-    buffer = np.empty(_BUFFER, _LISTED)
-    filled = done = yielded = 0
-
-    def chunk() -> _Chunk:
+    buffer, done, yielded = np.empty(_BUFFER, _LISTED), (0, 0, 0), 0
+    while True:
+        before, (done, filled) = done, _list_bars(workspace, queries, phrases, draws, done, buffer)
         listed = buffer[:filled]
         keys, which = np.unique(listed["key"], return_inverse=True)
         advised = np.flatnonzero(listed["is_advised"])
         evidence, log_base = listed["evidence"][advised], listed["log_base"].copy()
-        return _Chunk(keys, which.astype(np.int32), log_base, yielded + advised, evidence)
-
-    for query, phrases in bars:
-        bar = decoder.workspace, decoder.constraints(query), padded(phrases)
-        while (end := _list_bar(*bar, draws, done, buffer, filled)) < 0:
-            if filled:
-                yield chunk()
-            else:
-                buffer = np.empty(2 * len(buffer), _LISTED)
-            filled, yielded = 0, yielded + filled
-        filled, done = end, done + sum(map(len, phrases))
-    yield chunk()
+        yield _Chunk(keys, which.astype(np.int32), log_base, yielded + advised, evidence)
+        yielded += filled
+        if done[0] == len(phrases.counts):
+            return
+        if done == before:
+            buffer = np.empty(2 * len(buffer), _LISTED)
 
 
-@entry_kernel
+@kernel
+def _list_bars(
+    workspace: Workspace,
+    queries: Queries,
+    phrases: Phrases,
+    draws: Draws,
+    done: tuple[int, int, int],
+    buffer: Array,
+) -> tuple[tuple[int, int, int], int]:
+    """Go on until the buffer is full. Return the bars, phrases and words done, and its fill."""
+    (bar, first, draw), filled = done, 0
+    while bar < len(phrases.counts):
+        stop = first + phrases.counts[bar]
+        own = phrases.words[first:stop], phrases.lengths[first:stop]
+        end = _list_bar(workspace, unpack(queries, bar), own, draws, draw, buffer, filled)
+        if end < 0:
+            break
+        for length in own[1]:
+            draw += length
+        bar, first, filled = bar + 1, stop, end
+    return (bar, first, draw), filled
+
+
+@kernel
 def _list_bar(
     workspace: Workspace,
     constraints: Constraints,
@@ -214,7 +245,7 @@ def _list_bar(
                         and workspace.traits[word] & OFFERED > 0
                     )
                 else:
-                    key = ~(max(candidate["word"], UNKNOWN_ID) << MARK_BITS | candidate["marks"])
+                    key = ~(max(candidate["word"], UNKNOWN_ID) << TAG_BITS | candidate["tag"])
                     listed |= candidate["word"] == word
                 row, evidence = buffer[filled + offset], candidate["evidence"]
                 row["key"], row["log_base"], row["is_advised"] = (
@@ -224,9 +255,10 @@ def _list_bar(
                 )
                 for adviser in range(len(row["evidence"]) if evidence else 0):
                     row["evidence"][adviser] = workspace.evidence[evidence, adviser]
-            draws.log_base[draw], draws.marks[draw], evidence, state = candidates.take(
+            draws.log_base[draw], tag, evidence, state = candidates.take(
                 workspace, size, state, word
             )
+            draws.marks[draw], draws.pair[draw] = tag & MARKS, tag >> MARK_BITS
             for adviser in range(draws.evidence.shape[1]):
                 draws.evidence[draw, adviser] = workspace.evidence[evidence, adviser]
             draws.word[draw], workspace.history[used + length] = max(word, UNKNOWN_ID), word

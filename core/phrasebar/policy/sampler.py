@@ -7,16 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from phrasebar.compiled import Array
 from phrasebar.ngram.vocabulary import UNKNOWN_ID
+from phrasebar.policy.feature_space import FeatureSpace
+from phrasebar.policy.kernels.batches import Phrases, Queries
 from phrasebar.policy.kernels.decoder import Decoder
-from phrasebar.policy.kernels.drawing import Slate, build_tables, draw_bar
+from phrasebar.policy.kernels.drawing import Slate, build_tables, draw_bar, draw_bars
 from phrasebar.policy.kernels.stopping import stop_rule
 from phrasebar.policy.lexicon import Lexicon
 from phrasebar.policy.parsing import ParsedRequest
 from phrasebar.policy.policy import Policy
 from phrasebar.policy.query import Query
 from phrasebar.policy.shape import MAX_SLOTS, MAX_WORDS
-from phrasebar.policy.timing import TimingFeatures, best_lengths, choose
+from phrasebar.policy.timing import Choice, TimingFeatures, best_lengths, choose
 
 
 class Bar(NamedTuple):
@@ -64,7 +67,9 @@ class Sampler:
         self, lexicon: Lexicon, policy: Policy, rest: Callable[[], None] = lambda: None
     ) -> None:
         self.lexicon, self.policy, self.version = lexicon, policy, policy.version
-        self._decoder, self._tables = Decoder(lexicon), build_tables(lexicon, policy.vector, rest)
+        space = FeatureSpace(lexicon, policy.words)
+        self._decoder = Decoder(lexicon, space.pairs)
+        self._tables = build_tables(space, space.vector(policy), rest)
         words = np.zeros((MAX_SLOTS, MAX_WORDS), np.int64)
         self._slate = Slate(words, np.zeros(words.shape), *np.zeros((2, MAX_SLOTS), np.int64))
         self._stop_below, timing = policy.stop_below or 0.0, policy.learned_timing
@@ -101,13 +106,42 @@ class Sampler:
         if not self._timing:
             return Bar(phrases, log_propensities, slate.shown[:count].tolist(), used, timing)
 
-        features, costs, exploration = self._timing
-        best = best_lengths(features.of(query, phrases, after_accepting), costs, lengths)
-        choice = choose(best, lengths, exploration, random)
+        choice = self.choose_lengths(query, phrases, after_accepting, random)
         timing |= {
             "timing_probability": choice.probability,
-            "timing_exploration": exploration,
+            "timing_exploration": self._timing[2],
             "explored_phrase": choice.explored_phrase,
             "after_accepting": after_accepting,
         }
         return Bar(phrases, log_propensities, choice.shown, used, timing)
+
+    def choose_lengths(
+        self,
+        query: Query,
+        phrases: list[list[int]],
+        after_accepting: bool,
+        random: np.random.Generator,
+    ) -> Choice:
+        """For a policy with a learned timing."""
+        assert self._timing
+        (features, costs, exploration), lengths = self._timing, list(map(len, phrases))
+        best = best_lengths(features.of(query, phrases, after_accepting), costs, lengths)
+        return choose(best, lengths, exploration, random)
+
+    def draw_many(
+        self, queries: Queries, counts: Array, max_words: Array, random: np.random.Generator
+    ) -> tuple[Phrases, Array, Array]:
+        """The phrases; each word's ln p; and the words shown, before any learned timing."""
+        shape = (len(counts), counts.max(initial=1), max_words.max(initial=1))
+        if shape[1] > MAX_SLOTS or shape[2] > MAX_WORDS:
+            raise ValueError(f"a bar is at most {MAX_SLOTS} phrases of {MAX_WORDS} words")
+        bars = Slate(
+            np.zeros(shape, np.int64), np.zeros(shape), *np.zeros((2, *shape[:2]), np.int64)
+        )
+        sizes = np.stack([counts, max_words], axis=1).astype(np.int64)
+        workspace, uniforms = self._decoder.workspace, random.random(shape)
+        draw_bars(workspace, self._tables, self._stop_rule, queries, sizes, uniforms, bars)
+        filled, drawn = bars.lengths > 0, np.arange(shape[2]) < bars.lengths[..., None]
+        words = bars.words[filled][:, : bars.lengths.max(initial=1)].copy()
+        phrases = Phrases(words, bars.lengths[filled], filled.sum(axis=1))
+        return phrases, bars.log_propensities[drawn], bars.shown[filled]

@@ -1,5 +1,6 @@
 """Which policies exist and which is live, and each change that can be made to that."""
 
+import functools
 import hashlib
 import json
 import time
@@ -10,9 +11,12 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from phrasebar.errors import PolicyError
 from phrasebar.policy.policy import Policy
 from phrasebar.policy.presets import DEFAULT
+from phrasebar.store.pseudonyms import COHORTS
 
 # A canary reaches into at least this share of the cohorts, or it could never be judged.
 LEAST_COHORT_SHARE = 1 / 8
+BASELINE_SHARE = 0.05
+KEPT_WITH_WORDS = 10  # old records that have word weights, which are large
 
 
 class _Frozen(BaseModel):
@@ -36,6 +40,7 @@ class Canary(_Frozen):
     salt: int = 0  # so that each canary makes its own choice of writers
     looks: int = 0  # how often it has been tested,
     bars_at_last_look: int = 0  # and on how much
+    by_trainer: bool = True
 
     def includes(self, cohort: str, writer_hash: str) -> bool:
         """Whole cohorts; or, for a small share, some of the writers in each of enough cohorts."""
@@ -51,10 +56,32 @@ class Canary(_Frozen):
         return int.from_bytes(digest.digest()) / 2**32
 
 
+class Baseline(_Frozen):
+    """The last policy chosen by hand, on which some cohorts stay so that training can be judged."""
+
+    version: str = DEFAULT.version
+    share: float = Field(default=BASELINE_SHARE, ge=0, le=0.5)
+    salt: int = 0  # so that no cohort stays behind for ever
+    since_ms: int = 0  # when the others were first given something else; 0 until then
+
+    @property
+    def cohorts(self) -> frozenset[str]:
+        return _chosen_cohorts(self.salt, round(self.share * COHORTS))
+
+
+@functools.lru_cache(maxsize=8)
+def _chosen_cohorts(salt: int, count: int) -> frozenset[str]:
+    names = (f"{number:02x}" for number in range(COHORTS))
+    return frozenset(
+        sorted(names, key=lambda n: hashlib.sha256(f"{salt} {n}".encode()).digest())[:count]
+    )
+
+
 class Registry(_Frozen):
     format: Literal[1] = 1
     live: str = DEFAULT.version
     canary: Canary | None = None
+    baseline: Baseline = Baseline()
     paused: bool = False  # the trainer may not publish
     records: tuple[Record, ...] = (
         Record(version=DEFAULT.version, policy=DEFAULT.to_dict(), reward=DEFAULT.reward),
@@ -71,7 +98,19 @@ class Registry(_Frozen):
             stored = cls.model_validate_json(document)
         except ValidationError as error:
             raise PolicyError("the policy registry is damaged, or from a later release") from error
-        return stored if "history" in stored.model_fields_set else stored._with_implied_history()
+        stated = stored.model_fields_set
+        stored = stored if "history" in stated else stored._with_implied_history()
+        return stored if "baseline" in stated else stored._with_implied_baseline()
+
+    def _with_implied_baseline(self) -> Self:
+        """The last policy on the way to the live one that was not the trainer's."""
+        lineage = [
+            record for record in self.records if record.version in (*self.history, self.live)
+        ]
+        by_hand = [r for r in lineage if not str(r.evidence.get("source")).startswith("train")]
+        version = by_hand[-1].version if by_hand else self.live
+        differs = version != self.live or bool(self.canary)
+        return self._with(baseline=Baseline(version=version, since_ms=self.rollout_ms * differs))
 
     def _with_implied_history(self) -> Self:
         """A stored registry may lack the history and the times. Its records imply them."""
@@ -100,8 +139,13 @@ class Registry(_Frozen):
         return policy
 
     def publishing(
-        self, policy: Policy, evidence: dict[str, Any], canary_share: float | None = None
+        self,
+        policy: Policy,
+        evidence: dict[str, Any],
+        canary_share: float | None = None,
+        by_trainer: bool = False,
     ) -> Self:
+        """A policy that is not the trainer's becomes the baseline too, once it is live."""
         is_live, now = policy.version == self.live, self._now_ms()
         live = self.record(self.live)
         record = Record(
@@ -115,14 +159,27 @@ class Registry(_Frozen):
         is_new = not is_live or policy.reward != live.reward
         added = self._with(records=(*self.records, record)) if is_new else self
         if is_live or not canary_share:
-            return added._switching(policy.version)
+            return added._switching(policy.version)._comparing(restart=not by_trainer)._pruned()
+        salt = len(self.records)
         canary = Canary(
-            version=policy.version, share=canary_share, since=now / 1000, salt=len(self.records)
+            version=policy.version,
+            share=canary_share,
+            since=now / 1000,
+            salt=salt,
+            by_trainer=by_trainer,
         )
-        return added._with(canary=canary, rollout_ms=now)
+        return added._with(canary=canary, rollout_ms=now)._comparing(restart=False)._pruned()
 
     def promoting(self) -> Self:
-        return self._switching(self._running_canary().version)
+        canary = self._running_canary()
+        return self._switching(canary.version)._comparing(restart=not canary.by_trainer)
+
+    def holding_back(self, share: float) -> Self:
+        """Other cohorts on the baseline make another comparison."""
+        if share == self.baseline.share:
+            return self
+        baseline = self.baseline.model_copy(update={"share": share, "since_ms": 0})
+        return self._with(baseline=baseline, rollout_ms=self._now_ms())._comparing(restart=False)
 
     def ending_canary(self, as_worse: bool) -> Self:
         self._running_canary()
@@ -144,8 +201,10 @@ class Registry(_Frozen):
         back = self._switching(target)._noting_withdrawal()._with(paused=True)
         earlier = [index for index, passed in enumerate(self.history) if passed == target]
         if earlier and target != self.live:
-            return back._with(history=self.history[: earlier[-1]])
-        return back
+            back = back._with(history=self.history[: earlier[-1]])
+        # Nobody stays on a policy that has been taken back.
+        is_gone = self.live == self.baseline.version or self.baseline.version not in back.history
+        return back._comparing(restart=is_gone)
 
     def remembering(self, saved: Self) -> Self:
         """Take back what a wipe lost. Of the two choices of live policy, the later stands."""
@@ -156,7 +215,9 @@ class Registry(_Frozen):
             rollout_ms=max(saved.rollout_ms, self.rollout_ms),
         )
         if self.live_ms > saved.live_ms:
-            merged = merged._switching(self.live)
+            merged = merged._switching(self.live)._comparing(
+                restart=self.live == self.baseline.version
+            )
         if (
             self.canary
             and self.rollout_ms > saved.rollout_ms
@@ -164,8 +225,8 @@ class Registry(_Frozen):
         ):
             since = merged._now_ms()  # the policy beside it may be another now
             canary = self.canary.model_copy(update={"since": since / 1000})
-            merged = merged._with(canary=canary, rollout_ms=since)
-        return merged
+            merged = merged._with(canary=canary, rollout_ms=since)._comparing(restart=False)
+        return merged._pruned()
 
     def resuming(self) -> Self:
         return self._with(paused=False)
@@ -173,6 +234,22 @@ class Registry(_Frozen):
     def _switching(self, version: str) -> Self:
         history, now = self.history + (self.live,) * (version != self.live), self._now_ms()
         return self._with(live=version, canary=None, history=history, live_ms=now, rollout_ms=now)
+
+    def _comparing(self, restart: bool) -> Self:
+        baseline = self.baseline
+        if restart:
+            baseline = Baseline(version=self.live, share=baseline.share, salt=len(self.history))
+        if not baseline.since_ms and (self.canary or self.live != baseline.version):
+            baseline = baseline.model_copy(update={"since_ms": self.rollout_ms})
+        return self._with(baseline=baseline)
+
+    def _pruned(self) -> Self:
+        """Forget old policies with word weights, or nightly runs would add megabytes a month."""
+        needed = {self.live, self.baseline.version, *self.history[-KEPT_WITH_WORDS // 2 :]}
+        large = [record.version for record in self.records if "words" in record.policy]
+        gone = set(large).difference(large[-KEPT_WITH_WORDS:], needed)
+        records = tuple(record for record in self.records if record.version not in gone)
+        return self._with(records=records, history=tuple(v for v in self.history if v not in gone))
 
     def _noting_withdrawal(self) -> Self:
         return self._with(withdrawals_ms=(*self.withdrawals_ms, self.rollout_ms))

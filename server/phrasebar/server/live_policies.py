@@ -3,11 +3,11 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 from phrasebar.errors import PolicyError, StoreError
 from phrasebar.policy.lexicon import Lexicon
-from phrasebar.policy.policy import Policy
 from phrasebar.policy.presets import DEFAULT
 from phrasebar.policy.sampler import Sampler
 from phrasebar.server.metrics import Metrics
@@ -25,8 +25,27 @@ class Snapshot(NamedTuple):
     live: Sampler
     trial: tuple[registry.Canary, Sampler] | None = None
     rollout_ms: int = 0
+    baseline: tuple[frozenset[str], Sampler] | None = None  # with its cohorts
+
+    @classmethod
+    def of(
+        cls, state: registry.Registry, live: Sampler, sampler: Callable[[str], Sampler]
+    ) -> "Snapshot":
+        """`sampler` gives that of a version."""
+        canary, cohorts = state.canary, state.baseline.cohorts
+        trial = (canary, sampler(canary.version)) if canary else None
+        is_held_back = cohorts and state.baseline.since_ms
+        baseline = (cohorts, sampler(state.baseline.version)) if is_held_back else None
+        return cls(live, trial, state.rollout_ms, baseline)
+
+    @property
+    def roles(self) -> dict[str, Sampler]:
+        others = {"canary": self.trial, "baseline": self.baseline}
+        return {"live": self.live} | {role: pair[1] for role, pair in others.items() if pair}
 
     def sampler_for(self, cohort: str, writer_hash: str) -> Sampler:
+        if self.baseline and cohort in self.baseline[0]:
+            return self.baseline[1]
         in_canary = self.trial and self.trial[0].includes(cohort, writer_hash)
         return self.trial[1] if self.trial and in_canary else self.live
 
@@ -80,26 +99,23 @@ class Policies:
     def _prepare(self) -> Snapshot:
         state = registry_io.read_registry(self._store)
         self._metrics.paused.set(state.paused)
+        samplers = {sampler.version: sampler for sampler in self.snapshot.roles.values()}
+
+        def sampler(version: str) -> Sampler:
+            policy = state.policy(version)
+            if version not in samplers:
+                # On a busy machine, an unbroken pass would take a core from requests.
+                samplers[version] = Sampler(self._lexicon, policy, rest=lambda: time.sleep(0.001))
+            return samplers[version]
+
         # A registry in which nobody has chosen a live policy may have been begun after a wipe.
         is_chosen = state.live_ms or state.live != DEFAULT.version
-        live = self._sampler(state.policy(state.live)) if is_chosen else self.snapshot.live
-        canary = state.canary
-        trial = (canary, self._sampler(state.policy(canary.version))) if canary else None
-        return Snapshot(live, trial, state.rollout_ms)
-
-    def _sampler(self, policy: Policy) -> Sampler:
-        live, trial, _ = self.snapshot
-        for sampler in (live, trial[1] if trial else live):
-            if sampler.version == policy.version:
-                return sampler
-        # On a busy machine, an unbroken pass would take a core from requests.
-        return Sampler(self._lexicon, policy, rest=lambda: time.sleep(0.001))
+        return Snapshot.of(state, sampler(state.live) if is_chosen else self.snapshot.live, sampler)
 
     def _install(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self._metrics.policy.clear()
-        roles = {"live": snapshot.live} | ({"canary": snapshot.trial[1]} if snapshot.trial else {})
-        for role, sampler in roles.items():
+        for role, sampler in snapshot.roles.items():
             self._metrics.policy.labels(sampler.version, role).set(1)
             self._metrics.track(sampler.version)
 

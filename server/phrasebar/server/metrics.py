@@ -23,6 +23,7 @@ _PER_VERSION = {
     "waits": "Reported bars in which the timing policy showed nothing",
     "words_shown": "Words in reported bars",
     "bars_accepted": "Bars of which a word was accepted",
+    "bars_undone": "Those of which a later revision took every word back",
     "words_accepted": "Words accepted",
     "words_undone": "Accepted words that a later revision took back",
 }

@@ -89,6 +89,7 @@ class Reporter:
                 counts[version, "words_shown" if shown else "waits"] += shown or 1
             if words != before:
                 counts[version, "bars_accepted"] += not before
+                counts[version, "bars_undone"] += not words
                 counts[version, "words_accepted" if words > before else "words_undone"] += abs(
                     words - before
                 )

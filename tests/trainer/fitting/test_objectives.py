@@ -31,7 +31,10 @@ REQUESTS = [
     ("it was si", {}),
     ("Thaddeus had th", {}),
     ("a soup-sal", {}),
-    ("It was the ", {"history": ["the soup Zorbek", "the soup Zorbek", "the Xu", "the tea"]}),
+    (
+        "It was the ",
+        {"history": ["the soup Zorbek is", "the soup Zorbek was", "the Xu", "the tea"]},
+    ),
     ("Is s", {"reply_to": "Is Scunthorpe far?", "history": ["so", "sal is"]}),
 ]
 
@@ -40,7 +43,8 @@ RICH = Policy(
     weights={
         name: 3.5 if name in ("lm", "history") else (-1) ** i * (0.3 + i / 10)
         for i, name in enumerate(FEATURES)
-    }
+    },
+    words={"soup": 1.5, "the": -2, "the soup": -1, "the salad": 3, "<s> we": 2},
 )
 
 
@@ -54,22 +58,20 @@ def served(client, store, archive, lexicon):
     )
     archive.sync(store)
     assert len(log := archived(archive)) == len(responses)
-    return LoggedBatch(lexicon, log)
+    return LoggedBatch(lexicon, log).with_words(RICH.words)
 
 
 def test_served_bars_have_ratio_one_and_exact_gradients(served, random):
-    assert np.abs(served.log_ratios(RICH.vector)[0]).max() < 1e-9
+    assert np.abs(served.ratios_of(RICH)).max() < 1e-9
 
-    one, other = (
-        Rewarded(served, random.normal(size=served.drawn.shape) * served.drawn) for _ in "12"
-    )
+    one, other = (Rewarded(served, random.normal(size=len(served.bar))) for _ in "12")
 
     def whole_bar_objective(weights):
         ratios, backward = served.log_ratios(weights)
         value, gradient = truncated_sum(one, WEIGHTINGS["bar"], ratios)
         return value, backward(gradient)
 
-    point = RICH.vector + random.normal(0, 0.2, len(FEATURES))
+    point = random.normal(served.space.vector(RICH), 0.2)
     for objective in (
         partial(tip_objective, one),
         partial(doubly_robust_objective, one, other),
@@ -81,4 +83,4 @@ def test_served_bars_have_ratio_one_and_exact_gradients(served, random):
         assert gradient == pytest.approx(
             np.subtract(*np.transpose(heights)) / 2e-6, rel=1e-4, abs=1e-6
         )
-        assert np.count_nonzero(gradient) >= len(FEATURES) - 4
+        assert np.count_nonzero(gradient) >= len(point) - 4

@@ -9,7 +9,7 @@ from phrasebar.policy.presets import PRESETS
 from phrasebar.store.registry import Registry
 from phrasebar.store.registry_io import read_registry, update_registry
 from phrasebar.trainer.estimation.estimators import Interval
-from phrasebar.trainer.gate.canary import canary_share, compare_arms
+from phrasebar.trainer.gate.canary import canary_share, compare_arms, is_better
 from phrasebar.trainer.simulation.writers import Writer
 from phrasebar.trainer.thresholds import CANARY_ERROR_RATE, GROWTH_BETWEEN_LOOKS
 from tests.support import publish, result
@@ -80,6 +80,12 @@ def test_the_error_rate_holds_over_all_looks_together(random):
                 wrong += 1
                 break
     assert wrong / 400 <= CANARY_ERROR_RATE
+
+
+def test_a_likely_gain_is_enough_only_where_a_real_loss_is_ruled_out():
+    likely, doubtful, wide = Interval(3, -1, 7), Interval(0.5, -1, 2), Interval(9, -3, 21)
+    assert [is_better(interval, 2) for interval in (likely, doubtful, wide)] == [True, False, False]
+    assert [is_better(interval, 0) for interval in (likely, Interval(3, 1, 5))] == [False, True]
 
 
 def test_a_canary_takes_enough_writers_to_be_judged_up_to_half():

@@ -120,7 +120,7 @@ def test_it_stops_short_of_phrases_that_spoil_the_whole_bar(lexicon, lines, rand
     queries = read_queries(lexicon, sample_contexts(lines, 4000, random))
     log = simulate_log(reference, writer, queries, random)
     greedy = Policy(weights={"lm": 2, "long_word": 4})
-    verdict = fit_and_judge(LoggedBatch(lexicon, log), REFERENCE, lambda *_: greedy.vector)
+    verdict = fit_and_judge(LoggedBatch(lexicon, log), REFERENCE, lambda *_: greedy)
     before, whole_way, published = (
         true_reward(Sampler(lexicon, policy), writer, queries, random)
         for policy in (REFERENCE, greedy, verdict.candidate)
@@ -138,7 +138,7 @@ def estimated_gain(batch, fold_fit):
 def test_a_short_step_is_proven_by_logged_reward_and_a_long_one_needs_a_canary(lexicon, simulate):
     batch = LoggedBatch(lexicon, simulate(bars=4000))
     short, long = (
-        fit_and_judge(batch, REFERENCE, lambda *_, policy=policy: policy.vector)
+        fit_and_judge(batch, REFERENCE, lambda *_, policy=policy: policy)
         for policy in (Policy(weights={"lm": 2, "long_word": weight}) for weight in (0.3, 4))
     )
     assert (short.publish, short.canary_share) == (True, None)

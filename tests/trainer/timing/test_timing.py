@@ -112,11 +112,11 @@ def test_it_learns_from_text_and_then_from_writers_with_other_habits(
 
     state = read_registry(store)
     first = state.policy(state.record(state.live).parent)
+    log = archived(archive)
+    served = log.filter(np.array(log["policy_version"]) == first.version)  # not the baseline's
     assert (
         np.abs(
-            phrase_log_weights(
-                LoggedBatch(lexicon, archived(archive), timing=first.timing), first, "bar"
-            )
+            phrase_log_weights(LoggedBatch(lexicon, served, timing=first.timing), first, "bar")
         ).max()
         < 1e-9
     )

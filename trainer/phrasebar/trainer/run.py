@@ -13,22 +13,25 @@ import numpy as np
 
 from phrasebar.errors import ConflictError, PhrasebarError, StoreError
 from phrasebar.policy.lexicon import Lexicon
-from phrasebar.policy.policy import Policy, RewardName
+from phrasebar.policy.policy import Policy
 from phrasebar.store import events, registry, registry_io, status
 from phrasebar.store.connection import Store
 from phrasebar.store.registry import Registry
 from phrasebar.trainer.estimation.batch import LoggedBatch
 from phrasebar.trainer.estimation.estimators import Interval
-from phrasebar.trainer.estimation.rewards import REWARDS
+from phrasebar.trainer.estimation.rewards import Reward, load_reward
 from phrasebar.trainer.fitting.methods import OBJECTIVES
 from phrasebar.trainer.gate.canary import judge_canary
+from phrasebar.trainer.gate.comparison import PERIODS, Comparison, compare, tally
 from phrasebar.trainer.gate.decision import Verdict, Withdrawals, fit_and_judge
+from phrasebar.trainer.logs import schema
 from phrasebar.trainer.logs.archive import Archive
-from phrasebar.trainer.logs.reader import Window, read_log
-from phrasebar.trainer.report.page import write_report
+from phrasebar.trainer.logs.reader import Window, count_outcomes, read_log
+from phrasebar.trainer.report.page import Summary, write_report
 from phrasebar.trainer.timing.from_log import learn_from_log
 from phrasebar.trainer.timing.from_text import learn_from_text
 
+_MOST_WORDS = 1_000_000  # drawn; long phrases take time and memory in proportion
 _PAUSED = "publishing is paused since a rollback: see `policy resume`"
 
 Learn = Callable[[LoggedBatch, Policy, Withdrawals], Verdict]
@@ -45,7 +48,7 @@ class Plan:
     canary: float | None = None  # the share of writers that even a proven gain takes first
     dry_run: bool = False
     objective: str = "default"
-    reward: RewardName | None = None  # by default, the live policy's
+    reward: str | None = None  # by default, the live policy's
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ class Run:
     candidate: dict[str, Any] | None = None
     evidence: dict[str, Any] = field(default_factory=dict)
     report: str = ""
+    comparison: dict[str, float] = field(default_factory=dict)  # with the baseline
 
 
 class Trainer:
@@ -95,29 +99,43 @@ class Trainer:
     def _decide(self, job: str, propose: Propose) -> Run:
         log.info("archived", extra=self._archive.sync(self._store)._asdict())
         state = registry_io.read_registry(self._store)
-        live, verdict = state.policy(state.live), None
+        live = state.policy(state.live).with_reward(self._plan.reward)
+        comparison, verdict = self._compare(state, live), None
         if state.canary:
-            run = self._judge_canary(state, state.canary)
+            run, verdict = self._judge_canary(state, state.canary)
         elif state.paused and not self._plan.dry_run:
             run = Run("paused", _PAUSED, state.live)
-        elif verdict := propose(live.with_reward(self._plan.reward), state):
+        elif verdict := propose(live, state):
             evidence = {"source": job, "model": self._lexicon.model.version, **verdict.evidence}
             evidence |= _gain_figures(verdict.gain)
             run = self._act(verdict, state, evidence)
         else:
             run = Run("nothing_to_do", "no settled bars in the window", state.live)
-        report = write_report(
-            self._archive.reports, self._lexicon, run.decision, run.reason, live, verdict
+        summary = Summary(
+            run.decision, run.reason, live, verdict, run.evidence, state.baseline, comparison
         )
-        return dataclasses.replace(run, report=str(report))
+        report = write_report(self._archive.reports, self._lexicon, summary)
+        return dataclasses.replace(run, report=str(report), comparison=comparison.figures)
+
+    def _compare(self, state: Registry, live: Policy) -> Comparison:
+        window, baseline = Window(time.time() - max(PERIODS) * 86400), state.baseline
+        outcomes = count_outcomes(self._archive.path, window, baseline.since_ms)
+        held_back = baseline.cohorts if baseline.since_ms else frozenset()
+        return compare(tally(self._lexicon, outcomes, self._reward(live), held_back))
+
+    def _reward(self, policy: Policy) -> Reward:
+        return load_reward(policy.reward, self._plan.reward)
 
     def _read(self, policy: Policy, since: float, rollout_ms: int = 0) -> tuple[LoggedBatch, int]:
         """Settled bars, with room for this policy's, under its reward and timing."""
         until = time.time() - self._plan.settle
         window = Window(since, until, rollout_ms, events.issued_since(self._store, until))
         table, bars = read_log(self._archive.path, window, self._plan.max_bars, policy.version)
+        words = len(schema.Columns(table).log_propensities)
+        if words > _MOST_WORDS:
+            table = table.filter(np.random.default_rng(0).random(len(table)) < _MOST_WORDS / words)
         log.info("read the archive", extra={"bars": bars, "sampled": len(table)})
-        return LoggedBatch(self._lexicon, table, REWARDS[policy.reward], policy.timing), bars
+        return LoggedBatch(self._lexicon, table, self._reward(policy), policy.timing), bars
 
     def _from_log(self, learn: Learn, live: Policy, state: Registry) -> Verdict | None:
         batch, bars = self._read(live, since := time.time() - self._plan.window)
@@ -136,24 +154,28 @@ class Trainer:
         if verdict.publish and candidate:
             evidence |= {"canary_share": share} if share else {}
             decision = "would_publish" if self._plan.dry_run else "canary" if share else "published"
-            state = self._change(state, lambda now: now.publishing(candidate, evidence, share))
+            state = self._change(
+                state, lambda now: now.publishing(candidate, evidence, share, by_trainer=True)
+            )
         fitted = candidate.to_dict() if candidate else None
         return Run(decision, verdict.reason, state.live, fitted, evidence)
 
-    def _judge_canary(self, state: Registry, canary: registry.Canary) -> Run:
+    def _judge_canary(self, state: Registry, canary: registry.Canary) -> tuple[Run, Verdict]:
         trial, live = state.policy(canary.version), state.policy(state.live)
         batch, bars = self._read(trial, 0, state.rollout_ms)
-        decision, reason, difference = judge_canary(batch, bars, canary, trial, live)
-        evidence = {"reward": trial.reward, "bars": bars, **_gain_figures(difference)}
+        decision, reason, difference, unit = judge_canary(batch, bars, canary, trial, live)
+        evidence = {"reward": trial.reward, "bars": bars, "canary_share": canary.share}
+        evidence |= _gain_figures(difference)
+        verdict = Verdict(decision == "promoted", reason, trial, difference, unit=unit)
         if decision == "promoted" and state.paused:
-            return Run("paused", f"{reason}, but {_PAUSED}", state.live, evidence=evidence)
+            return Run("paused", f"{reason}, but {_PAUSED}", state.live, evidence=evidence), verdict
         if decision == "promoted":
             state = self._change(state, Registry.promoting)
         elif decision != "waiting":
             state = self._change(state, lambda now: now.ending_canary(decision == "rolled_back"))
         elif difference:
             state = self._change(state, lambda now: now.counting_look(bars))
-        return Run(decision, reason, state.live, evidence=evidence)
+        return Run(decision, reason, state.live, evidence=evidence), verdict
 
     def _change(self, seen: Registry, change: Callable[[Registry], Registry]) -> Registry:
         """Change the registry, unless anything else has since this run read it."""
@@ -177,6 +199,11 @@ class Trainer:
                 finished_at=time.time(), decision=run.decision, reason=run.reason, figures=figures
             )
             status.write_job(self._store, job, last)
+            if run.decision != "failed":
+                measured = status.JobStatus(
+                    finished_at=time.time(), decision="measured", figures=run.comparison
+                )
+                status.write_job(self._store, "comparison", measured)
 
 
 def _gain_figures(gain: Interval | None) -> dict[str, float]:

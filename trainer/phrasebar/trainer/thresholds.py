@@ -17,6 +17,11 @@ EXPLORATION_FLOOR = 0.4
 COVERAGE = 0.45
 SMALLEST_EFFECTIVE_SHARE = 0.005
 
+# A word or pair gains weight only if this many cohorts took it, and it still stands out without
+# the cohorts that took it most.
+COHORTS_FOR_A_WORD = 8
+COHORTS_LEFT_OUT = 5
+
 # The gate.
 FEWEST_BARS = 500
 FOLDS = 3
@@ -32,7 +37,11 @@ MOST_FOREIGN_WORDS = 0.5  # the share of logged words that the model lacks or fi
 # Canaries.
 CANARY_SHARES = (1 / 8, 1 / 4, 1 / 2)
 CANARY_ERROR_RATE = 0.01  # over all looks together
+TOLERATED_LOSS = 0.02  # of the reward: a trainer's canary must be shown to lose less than this
 FEWEST_COHORTS_PER_ARM = 10
 FEWEST_BARS_PER_ARM = 300
 GROWTH_BETWEEN_LOOKS = 1.15
 LONGEST_CANARY_DAYS = 7
+
+# The comparison with the baseline.
+FEWEST_BASELINE_COHORTS = 5

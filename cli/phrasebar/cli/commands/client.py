@@ -16,12 +16,14 @@ app = Typer()
 
 @app.command()
 def demo(
+    network: Annotated[str, Argument(help="The network that --neural uses.")] = shared.NETWORK,
     corpus: Annotated[Path | None, Option(help="Your own text, instead of English chat.")] = None,
     column: shared.Column = None,
     encoding: shared.Encoding = "utf-8",
     keyboard: Annotated[
         bool, Option("--keyboard", help="Go straight to the web keyboard.")
     ] = False,
+    neural: Annotated[bool, Option("--neural", help="Let a neural network advise.")] = False,
 ) -> None:
     """Run the whole loop on this machine: suggest, learn from simulated writers, and swap.
 
@@ -29,7 +31,7 @@ def demo(
     """
     from phrasebar.cli.local.demo import run_demo
 
-    run_demo(corpus, column, encoding, keyboard)
+    run_demo(corpus, column, encoding, keyboard, network if neural else None)
 
 
 @app.command()

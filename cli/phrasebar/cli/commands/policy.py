@@ -24,7 +24,9 @@ def list_(redis: shared.Redis = shared.REDIS, as_json: shared.Json = False) -> N
     if as_json:
         show(state.model_dump(), as_json)
         return
-    roles = {state.live: "live"} | ({state.canary.version: "canary"} if state.canary else {})
+    roles = {state.baseline.version: "baseline", state.live: "live"} | (
+        {state.canary.version: "canary"} if state.canary else {}
+    )
     rows = [
         (
             r.version,
@@ -57,7 +59,7 @@ def show_(
     record = state.record(version or state.live).model_dump()
     if not as_json:
         record["published_at"] = when(record["published_at"])
-    show(record | record.pop("policy"), as_json)
+    show(record | shared.brief(record.pop("policy"), as_json), as_json)
 
 
 @app.command()
@@ -70,7 +72,7 @@ def publish(
     reward: shared.Reward = None,
     as_json: shared.Json = False,
 ) -> None:
-    """Make a policy live, with no gate.
+    """Make a policy live for everyone, with no gate. It becomes the baseline.
 
     Example: phrasebar policy publish keystrokes
     """
@@ -114,9 +116,23 @@ def promote(redis: shared.Redis = shared.REDIS, as_json: shared.Json = False) ->
     _change(redis, "promote", lambda state: state.promoting(), as_json)
 
 
+@app.command()
+def baseline(
+    share: Annotated[float, Argument(min=0, max=0.5, help="Of the cohorts; 0 for none.")],
+    redis: shared.Redis = shared.REDIS,
+    as_json: shared.Json = False,
+) -> None:
+    """Set how many writers stay on the last policy published by hand, to show what training adds.
+
+    Example: phrasebar policy baseline 0.1
+    """
+    _change(redis, f"baseline {share}", lambda state: state.holding_back(share), as_json)
+
+
 def summary(state: "Registry") -> dict[str, object]:
     canary = state.canary and {"version": state.canary.version, "share": state.canary.share}
-    return {"live": state.live, "canary": canary, "paused": state.paused}
+    held_back = {"version": state.baseline.version, "share": state.baseline.share}
+    return {"live": state.live, "canary": canary, "baseline": held_back, "paused": state.paused}
 
 
 def _read(redis: str) -> "Registry":

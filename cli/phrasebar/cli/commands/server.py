@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from phrasebar.cli import options as shared
-from phrasebar.cli.output import show, when
+from phrasebar.cli.output import in_words, show, when
 from phrasebar.server.config import Config
 
 WriterKeyFile = Annotated[
@@ -92,9 +92,10 @@ def token(
 
 @app.command()
 def status(redis: shared.Redis = shared.REDIS, as_json: shared.Json = False) -> None:
-    """The live policy, the backlog, the last runs, and acceptance in this hour and the last.
+    """The policies, the backlog, the last runs, acceptance, and what training has added.
 
-    Acceptance is that of the logged sample of words.
+    Acceptance is that of the logged words of this hour and the last. The comparison with the
+    baseline is as of the last training run.
 
     Example: phrasebar status
     """
@@ -104,14 +105,17 @@ def status(redis: shared.Redis = shared.REDIS, as_json: shared.Json = False) -> 
     from phrasebar.store.status import read_jobs, read_tallies
 
     store = Store(redis)
+    runs = read_jobs(store)
+    figures = runs["comparison"].figures if "comparison" in runs else {}
     jobs = {
         name: dict(job) if as_json else f"{when(job.finished_at)}  {job.decision}  {job.reason}"
-        for name, job in sorted(read_jobs(store).items())
+        for name, job in sorted(runs.items())
+        if name != "comparison"
     }
     acceptance = {
         version: {
             "bars": bars,
-            "acceptance_rate": count["bars_accepted"] / bars,
+            "acceptance_rate": (count["bars_accepted"] - count["bars_undone"]) / bars,
             "words_per_bar": (count["words_accepted"] - count["words_undone"]) / bars,
             "outcomes_per_ticket": bars / count["tickets"] if count["tickets"] else None,
         }
@@ -119,6 +123,7 @@ def status(redis: shared.Redis = shared.REDIS, as_json: shared.Json = False) -> 
         if (bars := count["bars_shown"])
     }
     overview = {"backlog": events.backlog(store), "last_runs": jobs, "acceptance": acceptance}
+    overview["comparison"] = figures if as_json else in_words(figures)
     show(summary(registry_io.read_registry(store)) | overview, as_json)
 
 

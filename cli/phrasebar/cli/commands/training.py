@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Option, Typer
 
 from phrasebar.cli import options as shared
-from phrasebar.cli.output import print_table, show
+from phrasebar.cli.output import in_words, print_table, show
 from phrasebar.cli.schedule import repeat
 from phrasebar.errors import LogError
 
 if TYPE_CHECKING:
     from phrasebar.policy.policy import Policy
     from phrasebar.trainer.estimation.batch import LoggedBatch
-    from phrasebar.trainer.run import Plan, Trainer
+    from phrasebar.trainer.run import Plan, Run, Trainer
 
 Objective = Annotated[
     Literal["default", "paper"], Option(help="Doubly robust TIP, or the paper's Eq. 4.")
@@ -29,7 +29,7 @@ DryRun = Annotated[bool, Option("--dry-run", help="Decide, but publish nothing."
 PolicyName = Annotated[
     str | None, Option(help="A policy file or preset. Default: the preset that suits the log.")
 ]
-MAX_BARS = 100_000  # ample for two dozen weights; it bounds the time and memory of a run
+MAX_BARS = 200_000  # bounds the time and memory of a run
 
 app = Typer()
 
@@ -82,6 +82,7 @@ def train_timing(
     kind: shared.Format = None,
     column: shared.Column = None,
     encoding: shared.Encoding = "utf-8",
+    reward: shared.Reward = None,
     settle: Settle = 60,
     window: Span = "30d",
     max_bars: MaxBars = MAX_BARS,
@@ -97,7 +98,7 @@ def train_timing(
     from phrasebar.text.corpus import Corpus
     from phrasebar.trainer.run import Plan
 
-    plan = Plan(settle, shared.parse_duration(window), max_bars, canary, dry_run)
+    plan = Plan(settle, shared.parse_duration(window), max_bars, canary, dry_run, reward=reward)
     trainer = _trainer(model, redis, archive, plan)
     if text:
         lines = Corpus([text], kind, column, encoding)
@@ -129,7 +130,7 @@ def fit(
     fitted = fit_whole(batch, parent, OBJECTIVES[objective])
     with replacing(output) as draft:
         draft.write_text(fitted.to_json() + "\n", "utf-8")
-    show(fitted.to_dict(), as_json)
+    show(shared.brief(fitted.to_dict(), as_json), as_json)
 
 
 @app.command()
@@ -140,7 +141,7 @@ def evaluate(
     weighting: Annotated[
         Literal["phrase", "joint", "bar"], Option(help="Which words' ratios make a weight.")
     ] = "joint",
-    reward: Annotated[shared.RewardName, Option(help="What an accepted word is worth.")] = "words",
+    reward: Annotated[str, Option(metavar="NAME", help=shared.REWARD_HELP)] = "words",
     window: shared.Window = None,
     max_bars: MaxBars = MAX_BARS,
     as_json: shared.Json = False,
@@ -184,18 +185,24 @@ def _trainer(model: Path, redis: str, archive: Path, plan: "Plan") -> "Trainer":
     return Trainer(shared.open_lexicon(model), Store(redis), Archive(archive), plan)
 
 
-def _run(job: Callable[[], object], every: str | None, as_json: bool) -> None:
+def _run(job: Callable[[], "Run"], every: str | None, as_json: bool) -> None:
+    def once() -> None:
+        run = job()
+        candidate = run.candidate and shared.brief(run.candidate, as_json)
+        comparison = run.comparison if as_json else in_words(run.comparison)
+        show(vars(run) | {"candidate": candidate, "comparison": comparison}, as_json)
+
     if every:
-        repeat(lambda: show(job(), as_json), shared.parse_duration(every))
+        repeat(once, shared.parse_duration(every))
     else:
-        show(job(), as_json)
+        once()
 
 
 def _read_batch(
     log: Path,
     model: Path,
     name: str | None,
-    reward: shared.RewardName | None,
+    reward: str | None,
     window: str | None,
     max_bars: int,
 ) -> tuple["Policy", "LoggedBatch", int]:
@@ -203,7 +210,7 @@ def _read_batch(
     from phrasebar.policy.policy import REFERENCE
     from phrasebar.policy.presets import DEFAULT, load_policy
     from phrasebar.trainer.estimation.batch import LoggedBatch
-    from phrasebar.trainer.estimation.rewards import REWARDS
+    from phrasebar.trainer.estimation.rewards import load_reward
     from phrasebar.trainer.logs.reader import read_log
     from phrasebar.trainer.logs.schema import Columns
 
@@ -218,4 +225,8 @@ def _read_batch(
             f"{log} says nothing about this policy: no bar in it has the same `timing.stop_below`"
         )
     lexicon = shared.open_lexicon(model)
-    return policy, LoggedBatch(lexicon, table, REWARDS[policy.reward], policy.timing), bars
+    return (
+        policy,
+        LoggedBatch(lexicon, table, load_reward(policy.reward, reward), policy.timing),
+        bars,
+    )

@@ -18,6 +18,7 @@ from typing import Any
 
 from rich.console import Console
 
+from phrasebar.advisers.neural.preparing import prepare
 from phrasebar.atomic import replacing
 from phrasebar.cache import cache_folder
 from phrasebar.cli import options as shared
@@ -37,14 +38,23 @@ from phrasebar.trainer.simulation.population import Population
 BARS = 3000
 _HELD_OUT_EVERY, _MOST_HELD_OUT = 20, 5000
 _OFFER_SECONDS = 15
+_CONVERSATIONS = (
+    ("What would you like to drink?", "Just a cup of "),
+    ("Why were you late this morning?", "Sorry, I missed the "),
+)
 
 console = Console(highlight=False, markup=False, soft_wrap=True)
 
 
-def run_demo(corpus: Path | None, column: str | None, encoding: str, keyboard_only: bool) -> None:
+def run_demo(
+    corpus: Path | None, column: str | None, encoding: str, keyboard_only: bool, network: str | None
+) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the children are stopped
     _heading("The model")
     model, held_out = _prepare_model(corpus, column, encoding)
+    if network:
+        _heading("The network")
+        console.print(str(prepare(network)))
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="phrasebar-demo-")))
         (folder / "key").write_text(secrets.token_hex(32))
@@ -53,19 +63,40 @@ def run_demo(corpus: Path | None, column: str | None, encoding: str, keyboard_on
             redis = stack.enter_context(embedded_redis(folder / "redis")).address
             # The simulated writers have no secrets; a person at the keyboard gets the default.
             share = () if keyboard_only else ("--log-share", "1")
-            options = ("--key-file", str(folder / "key"), *share)
+            key = ("--key-file", str(folder / "key"))
             log = folder / "server.log"
-            server = stack.enter_context(local_server(model, redis, log, *options))
+            server = stack.enter_context(local_server(model, redis, log, *key, *share))
         console.print(
             f"{redis}, gRPC on {server.address}, metrics on http://{server.metrics}/metrics"
         )
         stack.enter_context(shared.client_settings(None, False, None, None))
 
+        address = server.address
+        if network:
+            # A server of its own: the simulated writers would outrun the network by far.
+            with console.status("loading the network"):
+                advised = local_server(
+                    model, redis, folder / "neural.log", *key, "--neural", network
+                )
+                address = stack.enter_context(advised).address
+            _show_advice(server.address, address)
+
         learned = {} if keyboard_only else _learn(model, held_out, redis, server.address, folder)
         if keyboard_only or _wants_keyboard():
             on_ready = webbrowser.open if sys.stdout.isatty() else lambda _: None
-            run_keyboard(server.address, 0, redis, learned, on_ready)
+            run_keyboard(address, 0, redis, learned, on_ready)
     console.print("\nStopped the server and Redis, and removed their data.")
+
+
+def _show_advice(plain: str, advised: str) -> None:
+    for heading, address in (("Without the network", plain), ("With it", advised)):
+        _heading(heading)
+        with Client(address, deadline=10) as client:
+            for reply_to, text in _CONVERSATIONS:
+                console.print(f"> {reply_to}", style="dim")
+                client.suggest(text, reply_to=reply_to)
+                time.sleep(0.3)  # as a person would, while the network reads the question
+                _show_bars(client, [text], reply_to)
 
 
 def _learn(model: Path, held_out: Path, redis: str, server: str, folder: Path) -> dict[str, Policy]:
@@ -161,10 +192,10 @@ def _hold_out(lines: Iterable[str], kept: list[str]) -> Iterator[str]:
         yield line
 
 
-def _show_bars(client: Client, openings: list[str]) -> None:
+def _show_bars(client: Client, openings: list[str], reply_to: str = "") -> None:
     for text in openings:
         console.print(text + "…", style="dim")
-        for suggestion in client.suggest(text).suggestions:
+        for suggestion in client.suggest(text, reply_to=reply_to).suggestions:
             phrase = "".join(suggestion.insertions).strip()
             console.print(f"    {phrase:58} ln p = {suggestion.log_propensity:6.2f}")
 

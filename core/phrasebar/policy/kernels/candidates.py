@@ -23,12 +23,14 @@ OFFERED, NEEDS_WORD, RESTARTS, ENDS_SENTENCE = 1, 2, 4, 8
 LOG_SLIP = math.log(0.02)  # the chance of a given typo
 LOG_PERSONAL = math.log(0.005)  # stands in for p0 of a personal word
 LOG_UNKNOWN = math.log(1e-6)  # and of an advised word that the model lacks
-MARKS = (1 << MARK_BITS) - 1
+# A word's tag is the number of its pair << MARK_BITS | its marks.
+TAG_BITS = 31
+TAGS, MARKS = (1 << TAG_BITS) - 1, (1 << MARK_BITS) - 1
 
 # A span has nodes low:high, and log_base is the backoff that leads to them.
 # A single word has low == high, and log_base is its ln p0; and a row of Workspace.evidence.
 CANDIDATE = np.dtype(
-    [*((name, "i4") for name in ("low", "high", "word", "marks", "evidence")), ("log_base", "f8")],
+    [*((name, "i4") for name in ("low", "high", "word", "tag", "evidence")), ("log_base", "f8")],
     align=True,
 )
 
@@ -41,9 +43,11 @@ class Workspace(NamedTuple):
     later_ranges: Array  # two rows: all words with punctuation, and without
     candidates: Array
     masses: Array  # per candidate
-    held: Array  # sorted: word << MARK_BITS | marks
+    held: Array  # sorted: word << TAG_BITS | tag
     history: Array  # the context that the model used, then the phrase so far
     evidence: Array  # the advisers' features for advised candidates; row 0 is for all others
+    pairs: Array  # later words of the pairs that have weights, packed like `held`
+    pair_starts: Array  # per earlier word, and one more
 
 
 class Constraints(NamedTuple):
@@ -53,9 +57,9 @@ class Constraints(NamedTuple):
     ranges: Array  # where first words come from
     marked: Array  # first words that are treated specially, packed like Workspace.held
     blocked: Array  # packed too, and sorted
+    advice: Array
     personal: int  # how many personal words match
     personal_marks: int
-    advice: Array
 
 
 @kernel
@@ -88,12 +92,16 @@ def list_first(
     held = _hold_always(workspace, constraints, state, length)
     for packed in constraints.marked:
         held = _hold(workspace.held, held, packed)
+    last = workspace.history[length - 1]
+    for packed in workspace.pairs[workspace.pair_starts[last] : workspace.pair_starts[last + 1]]:
+        if covers(constraints.ranges, packed >> TAG_BITS):
+            held = _hold(workspace.held, held, packed)
     personal = constraints.personal
     for word in taken:
         if word == UNKNOWN_ID:
             personal -= 1
         elif word > 0:
-            held = _hold(workspace.held, held, word << MARK_BITS | EXCLUDED)
+            held = _hold(workspace.held, held, word << TAG_BITS | EXCLUDED)
     nothing = workspace.history[:0]
     size = _list(workspace, constraints.advice, nothing, state, constraints.ranges, held)
     size = _add_advice(workspace, constraints.advice, nothing, size, taken)
@@ -157,11 +165,11 @@ def _hold_always(workspace: Workspace, constraints: Constraints, state: int, len
     for index in range(length):
         if history[index] == history[length - 1]:
             repeat = max(history[min(index + 1, length - 1)], UNKNOWN_ID)
-            held = _hold(workspace.held, held, repeat << MARK_BITS | EXCLUDED)
+            held = _hold(workspace.held, held, repeat << TAG_BITS | EXCLUDED)
     while len(trie.deficits) and state != ROOT:
         index = lower_bound(trie.deficits, 0, len(trie.deficits), trie.children[state])
         while index < len(trie.deficits) and trie.deficits[index] < trie.children[state + 1]:
-            held = _hold(workspace.held, held, trie.word[trie.deficits[index]] << MARK_BITS)
+            held = _hold(workspace.held, held, trie.word[trie.deficits[index]] << TAG_BITS)
             index += 1
         state = trie.suffix[state]
     return held
@@ -169,9 +177,9 @@ def _hold_always(workspace: Workspace, constraints: Constraints, state: int, len
 
 @kernel
 def _hold(held: Array, size: int, packed: int) -> int:
-    """Insert into sorted `held[:size]`, merging the marks of a word already there."""
-    place = lower_bound(held, 0, size, packed & ~MARKS)
-    if place < size and held[place] & ~MARKS == packed & ~MARKS:
+    """Insert into sorted `held[:size]`, merging the tags of a word already there."""
+    place = lower_bound(held, 0, size, packed & ~TAGS)
+    if place < size and held[place] & ~TAGS == packed & ~TAGS:
         held[place] |= packed
         return size
     for index in range(size, place, -1):
@@ -186,17 +194,15 @@ def _list(
 ) -> int:
     for entry in range(len(advice)):
         if advice[entry]["word"] > 0 and applies(advice, entry, phrase):
-            held = _hold(workspace.held, held, advice[entry]["word"] << MARK_BITS)
+            held = _hold(workspace.held, held, advice[entry]["word"] << TAG_BITS)
     size = 0
     for index in range(held):
-        word, marks = workspace.held[index] >> MARK_BITS, workspace.held[index] & MARKS
-        if marks & EXCLUDED or not workspace.traits[word] & OFFERED:
+        word, tag = workspace.held[index] >> TAG_BITS, workspace.held[index] & TAGS
+        if tag & EXCLUDED or not workspace.traits[word] & OFFERED:
             continue
-        if marks & CORRECTION or covers(ranges, word):
-            log_base = step(workspace.trie, state, word)[0] + (
-                LOG_SLIP if marks & CORRECTION else 0
-            )
-            size = _add(workspace.candidates, size, 0, 0, word, marks, log_base)
+        if tag & CORRECTION or covers(ranges, word):
+            log_base = step(workspace.trie, state, word)[0] + (LOG_SLIP if tag & CORRECTION else 0)
+            size = _add(workspace.candidates, size, 0, 0, word, tag, log_base)
     log_backoff = 0.0
     while True:
         for row in range(len(ranges)):
@@ -234,10 +240,10 @@ def _add_spans(
     node, index = low, 0
     while node < high:
         # Each list skips ahead to the other's next word, so the shorter one sets the cost.
-        index = lower_bound(workspace.held, index, held, trie.word[node] << MARK_BITS)
+        index = lower_bound(workspace.held, index, held, trie.word[node] << TAG_BITS)
         if index == held:
             break
-        word = workspace.held[index] >> MARK_BITS
+        word = workspace.held[index] >> TAG_BITS
         node = seek(trie, context, node, high, word)
         if node < high and trie.word[node] == word:
             if low < node:
@@ -249,22 +255,22 @@ def _add_spans(
 
 @kernel
 def _add(
-    candidates: Array, size: int, low: int, high: int, word: int, marks: int, log_base: float
+    candidates: Array, size: int, low: int, high: int, word: int, tag: int, log_base: float
 ) -> int:
     candidate = candidates[size]
     candidate["low"], candidate["high"], candidate["word"] = low, high, word
-    candidate["marks"], candidate["evidence"], candidate["log_base"] = marks, 0, log_base
+    candidate["tag"], candidate["evidence"], candidate["log_base"] = tag, 0, log_base
     return size + 1
 
 
 @kernel
 def take(workspace: Workspace, size: int, state: int, word: int) -> tuple[float, int, int, int]:
-    """For a word among the `size` candidates: its log_base, marks, evidence and the next state."""
+    """For a word among the `size` candidates: its log_base, tag, evidence and the next state."""
     log_base, state = advance(workspace, state, word)
     for index in range(size):
         candidate = workspace.candidates[index]
         if candidate["low"] == candidate["high"] and candidate["word"] == word:
-            return candidate["log_base"], candidate["marks"], candidate["evidence"], state
+            return candidate["log_base"], candidate["tag"], candidate["evidence"], state
     return log_base, 0, 0, state
 
 

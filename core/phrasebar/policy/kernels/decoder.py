@@ -14,7 +14,7 @@ from phrasebar.policy import features
 from phrasebar.policy.advice import ADVISERS, MOST_ADVISED, Advice
 from phrasebar.policy.features import EXCLUDED, MARK_BITS
 from phrasebar.policy.kernels import candidates
-from phrasebar.policy.kernels.candidates import Constraints, Workspace
+from phrasebar.policy.kernels.candidates import TAG_BITS, Constraints, Workspace
 from phrasebar.policy.kernels.evidence import ADVISED
 from phrasebar.policy.lexicon import Lexicon
 from phrasebar.policy.query import Query
@@ -30,17 +30,19 @@ _ADVISER_NUMBERS = {name: number for number, name in enumerate(ADVISERS)}
 class Decoder:
     """Not for two threads at once."""
 
-    def __init__(self, lexicon: Lexicon) -> None:
+    def __init__(self, lexicon: Lexicon, pairs: Sequence[tuple[int, int, int]] = ()) -> None:
+        """`pairs` are those of a FeatureSpace."""
         model, vocabulary = lexicon.model, lexicon.vocabulary
         self._lexicon, self._ids, size = lexicon, vocabulary.ids, len(vocabulary)
         self._blocked = Cache(partial(_pack_blocked, vocabulary))
         ranges = np.array([[len(RESERVED), size], [vocabulary.first_word, size]], np.int32)
         self._open_ranges = {True: ranges[:1], False: ranges[1:]}
         punctuation = np.flatnonzero(vocabulary.offered[: vocabulary.first_word])
-        self._punctuation = (punctuation << MARK_BITS | features.LEADING_PUNCTUATION).tolist()
+        self._punctuation = (punctuation << TAG_BITS | features.LEADING_PUNCTUATION).tolist()
         # Enough for any request: a word is one candidate, or splits one span per order. Pages that
         # are never reached cost no memory.
         most = (model.order + 1) * (size + 64) + MAX_PERSONAL_CANDIDATES + MOST_ADVISED
+        earlier, later, number = np.array(pairs, np.int64).reshape(-1, 3).T
         self.workspace = Workspace(
             model.trie,
             _traits(model),
@@ -50,27 +52,29 @@ class Decoder:
             held=np.empty(size + 1, np.int64),
             history=np.empty(model.order + 1 + MAX_WORDS, np.int64),
             evidence=np.zeros((1 + MOST_ADVISED, len(ADVISERS))),
+            pairs=later << TAG_BITS | number << MARK_BITS,
+            pair_starts=np.bincount(earlier + 1, minlength=size + 1).cumsum(),
         )
 
     def constraints(self, query: Query) -> Constraints:
         ids, lexicon = self._ids, self._lexicon
-        marked = [ids[w] << MARK_BITS | features.PASSED_OVER for w in query.passed_over if w in ids]
+        marked = [ids[w] << TAG_BITS | features.PASSED_OVER for w in query.passed_over if w in ids]
         if query.kept in ids:
-            marked.append(ids[query.kept] << MARK_BITS | EXCLUDED)
+            marked.append(ids[query.kept] << TAG_BITS | EXCLUDED)
         if query.prefix:
             ranges, _, corrections, swaps = lexicon.matcher.match(query.prefix)
             for word in corrections if query.corrects else ():
                 marks = features.CORRECTION | features.SWAP * (word in swaps)
-                marked.append(word << MARK_BITS | marks)
+                marked.append(word << TAG_BITS | marks)
             if query.capitalised:
                 marked += [
-                    w << MARK_BITS | features.NAME for w in lexicon.matcher.names(query.prefix)
+                    w << TAG_BITS | features.NAME for w in lexicon.matcher.names(query.prefix)
                 ]
             if query.prefix in ids:
-                marked.append(ids[query.prefix] << MARK_BITS | features.TYPED_IN_FULL)
+                marked.append(ids[query.prefix] << TAG_BITS | features.TYPED_IN_FULL)
             for word in (ids[word] for word in query.used if word in ids):
                 is_rare = lexicon.vocabulary.log10_unigram.item(word) < _LOG10_RARE
-                marked.append(word << MARK_BITS | features.USED | features.USED_RARE * is_rare)
+                marked.append(word << TAG_BITS | features.USED | features.USED_RARE * is_rare)
         else:
             ranges = self._open_ranges[query.punctuates]
             marked += self._punctuation * query.punctuates
@@ -81,9 +85,9 @@ class Decoder:
             ranges,
             np.array(marked, np.int64) if marked else _UNMARKED,
             self._blocked[tuple(query.blocked)],
+            self._encode(query.advice) if query.advice else _NO_ADVICE,
             min(query.personal, MAX_PERSONAL_CANDIDATES),
             features.PERSONAL | features.PERSONAL_FEW * few,
-            self._encode(query.advice) if query.advice else _NO_ADVICE,
         )
 
     def _encode(self, advice: Advice) -> Array:
@@ -98,7 +102,7 @@ class Decoder:
 
 
 def _pack_blocked(vocabulary: Vocabulary, blocked: tuple[str, ...]) -> Array:
-    return np.array(vocabulary.blocked_by(blocked), np.int64) << MARK_BITS | EXCLUDED
+    return np.array(vocabulary.blocked_by(blocked), np.int64) << TAG_BITS | EXCLUDED
 
 
 def padded(phrases: Sequence[Sequence[int]]) -> tuple[Array, Array]:

@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from phrasebar.compiled import Array, entry_kernel, kernel
+from phrasebar.compiled import Array, entry_point, kernel
 from phrasebar.ngram.vocabulary import END_ID, UNKNOWN_ID
-from phrasebar.policy.features import split_weights
+from phrasebar.policy.feature_space import Biases, FeatureSpace
+from phrasebar.policy.features import MARK_BITS
 from phrasebar.policy.kernels import candidates, sum_tree
-from phrasebar.policy.kernels.candidates import Constraints, Workspace
+from phrasebar.policy.kernels.batches import Queries, unpack
+from phrasebar.policy.kernels.candidates import MARKS, Constraints, Workspace
 from phrasebar.policy.kernels.evidence import best_score
 from phrasebar.policy.kernels.excess_mass import fill_excess_mass, terms_of
 from phrasebar.policy.kernels.stopping import StopRule, is_shown, stops
-from phrasebar.policy.lexicon import Lexicon
 
 _CHUNK = 1 << 15  # nodes at a time, so that the temporaries stay in the processor's cache
 
@@ -22,10 +23,7 @@ _CHUNK = 1 << 15  # nodes at a time, so that the temporaries stay in the process
 class Tables(NamedTuple):
     """One policy's weights, applied to one model."""
 
-    lm: float
-    word_bias: Array
-    mark_bias: Array
-    advisers: Array  # their weights
+    biases: Biases
     tree: Array  # sums of d(h, w), by node
 
 
@@ -39,25 +37,24 @@ class Slate(NamedTuple):
 
 
 def build_tables(
-    lexicon: Lexicon, weights: Array, rest: Callable[[], None] = lambda: None
+    space: FeatureSpace, weights: Array, rest: Callable[[], None] = lambda: None
 ) -> Tables:
     """One pass over the model, mostly without the interpreter lock. It rests between chunks."""
-    trie = lexicon.model.trie
-    lm, word_bias, mark_bias, advisers = split_weights(weights, lexicon.vocabulary)
-    boost = np.exp(word_bias) * lexicon.vocabulary.offered
+    trie, biases = space.lexicon.model.trie, space.biases(weights)
+    boost = np.exp(biases.word) * space.lexicon.vocabulary.offered
     tree, values = sum_tree.empty_tree(len(trie.word))
     unused_slopes = np.empty(_CHUNK)
     for start in range(0, len(values), _CHUNK):
         nodes = np.arange(start, min(start + _CHUNK, len(values)))
         masses, slopes = values[start : start + _CHUNK], unused_slopes[: len(nodes)]
-        fill_excess_mass(terms_of(trie, nodes), lm, boost, masses, slopes)
+        fill_excess_mass(terms_of(trie, nodes), biases.lm, boost, masses, slopes)
         rest()
     sum_tree.sum_up(tree)
-    return Tables(lm, word_bias, mark_bias, advisers, tree)
+    return Tables(biases, tree)
 
 
-@entry_kernel
-def draw_bar(
+@kernel
+def _draw_bar(
     workspace: Workspace,
     tables: Tables,
     rule: StopRule,
@@ -97,6 +94,26 @@ def draw_bar(
     return len(uniforms), used
 
 
+draw_bar = entry_point(_draw_bar)
+
+
+@kernel
+def draw_bars(
+    workspace: Workspace,
+    tables: Tables,
+    rule: StopRule,
+    queries: Queries,
+    sizes: Array,
+    uniforms: Array,
+    bars: Slate,
+) -> None:
+    """Each array has one more axis than for one bar. `sizes` has each one's slots and words."""
+    for row in range(len(sizes)):
+        bar = Slate(bars.words[row], bars.log_propensities[row], bars.lengths[row], bars.shown[row])
+        own = uniforms[row, : sizes[row, 0], : sizes[row, 1]]
+        _draw_bar(workspace, tables, rule, unpack(queries, row), own, bar)
+
+
 @kernel
 def draw_word(
     workspace: Workspace, tables: Tables, size: int, state: int, uniform: float
@@ -109,17 +126,19 @@ def draw_word(
     if not 1e-300 < total < 1e300:
         return END_ID, 0.0, 0.0, state
     word = _choose(workspace, tables, size, uniform * total)
-    log_base, marks, evidence, state = candidates.take(workspace, size, state, word)
-    log_mass = tables.lm * log_base + bias(workspace, tables, word, marks, evidence)
+    log_base, tag, evidence, state = candidates.take(workspace, size, state, word)
+    log_mass = tables.biases.lm * log_base + bias(workspace, tables, word, tag, evidence)
     return word, min(log_mass - math.log(total), 0.0), log_base, state
 
 
 @kernel
-def bias(workspace: Workspace, tables: Tables, word: int, marks: int, evidence: int) -> float:
+def bias(workspace: Workspace, tables: Tables, word: int, tag: int, evidence: int) -> float:
     """b(w): all of a word's features but `lm`, by their weights."""
-    total = tables.word_bias[max(word, UNKNOWN_ID)] + tables.mark_bias[marks]
-    for adviser in range(len(tables.advisers) if evidence else 0):
-        total += tables.advisers[adviser] * workspace.evidence[evidence, adviser]
+    biases = tables.biases
+    total = biases.word[max(word, UNKNOWN_ID)] + biases.marks[tag & MARKS]
+    total += biases.pair[tag >> MARK_BITS]
+    for adviser in range(len(biases.advisers) if evidence else 0):
+        total += biases.advisers[adviser] * workspace.evidence[evidence, adviser]
     return float(total)
 
 
@@ -130,12 +149,15 @@ def normaliser(workspace: Workspace, tables: Tables, size: int) -> float:
     for index in range(size):
         candidate = workspace.candidates[index]
         if candidate["log_base"] != log_base:  # the spans of one context share it
-            log_base, scale = candidate["log_base"], math.exp(tables.lm * candidate["log_base"])
+            log_base, scale = (
+                candidate["log_base"],
+                math.exp(tables.biases.lm * candidate["log_base"]),
+            )
         if candidate["low"] < candidate["high"]:
             factor = sum_tree.range_sum(tables.tree, candidate["low"], candidate["high"])
         else:
-            word, marks, evidence = candidate["word"], candidate["marks"], candidate["evidence"]
-            factor = math.exp(bias(workspace, tables, word, marks, evidence))
+            word, tag, evidence = candidate["word"], candidate["tag"], candidate["evidence"]
+            factor = math.exp(bias(workspace, tables, word, tag, evidence))
         workspace.masses[index] = factor * scale
         total += workspace.masses[index]
     return total
@@ -148,7 +170,7 @@ def _choose(workspace: Workspace, tables: Tables, size: int, point: float) -> in
     candidate = workspace.candidates[index]
     if candidate["low"] == candidate["high"]:
         return int(candidate["word"])
-    within = (point + workspace.masses[index]) * math.exp(-tables.lm * candidate["log_base"])
+    within = (point + workspace.masses[index]) * math.exp(-tables.biases.lm * candidate["log_base"])
     return int(
         workspace.trie.word[sum_tree.find(tables.tree, candidate["low"], candidate["high"], within)]
     )

@@ -8,6 +8,7 @@ import numpy as np
 from phrasebar.compiled import Array, entry_kernel
 from phrasebar.ngram.trie import LN10
 from phrasebar.ngram.vocabulary import UNKNOWN_ID
+from phrasebar.policy.feature_space import FeatureSpace
 from phrasebar.policy.features import BASE_WEIGHTS, TIMING_FEATURES, USED, letters
 from phrasebar.policy.kernels import candidates
 from phrasebar.policy.kernels.candidates import Constraints, Workspace
@@ -21,7 +22,7 @@ ROW = np.dtype([(name, float) for name in TIMING_FEATURES])
 @lru_cache(maxsize=2)
 def base_tables(lexicon: Lexicon) -> tuple[Tables, Array]:
     """The base model as a policy, and the number of letters in each word."""
-    return build_tables(lexicon, BASE_WEIGHTS), letters(lexicon.vocabulary)
+    return build_tables(FeatureSpace(lexicon), BASE_WEIGHTS), letters(lexicon.vocabulary)
 
 
 @entry_kernel
@@ -41,8 +42,8 @@ def fill_features(
     total = normaliser(workspace, base, size) + 1e-300
     for slot in range(len(lengths)):
         row, first = rows[slot], words[slot, 0]
-        log_base, marks, evidence, state = candidates.take(workspace, size, start, first)
-        reach = min(math.exp(log_base + bias(workspace, base, first, marks, evidence)) / total, 1.0)
+        log_base, tag, evidence, state = candidates.take(workspace, size, start, first)
+        reach = min(math.exp(log_base + bias(workspace, base, first, tag, evidence)) / total, 1.0)
         first = max(first, UNKNOWN_ID)
         confidence = reach * (letters[first] > 0)
         rarity = min(-LN10 * workspace.trie.log10_prob[1 + first] / 10, 2)
@@ -57,7 +58,7 @@ def fill_features(
         row["confidence*no_prefix"] = confidence * (typed == 0)
         row["confidence*one_letter"] = confidence * (typed == 1)
         row["confidence*after_accepting"] = confidence * after_accepting
-        row["confidence*used"] = confidence * (marks & USED > 0)
+        row["confidence*used"] = confidence * (tag & USED > 0)
         for nth in range(2, lengths[slot] + 1):
             word = words[slot, nth - 1]
             log_base, state = candidates.advance(workspace, state, word)

@@ -1,67 +1,84 @@
-"""A log laid out for the mathematics: a row for each phrase, and a column for each word."""
+"""A log as bars, with their outcomes."""
 
-from collections.abc import Callable
+import copy
+import itertools
+from collections.abc import Iterable
 from functools import cached_property
+from typing import Self
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from phrasebar.compiled import Array
+from phrasebar.policy.feature_space import FeatureSpace
 from phrasebar.policy.lexicon import Lexicon
-from phrasebar.policy.policy import Timing
-from phrasebar.policy.query import Query
-from phrasebar.policy.rescorer import IMPOSSIBLE, Phrases, Rescorer
+from phrasebar.policy.policy import Policy, Timing
+from phrasebar.policy.rescorer import IMPOSSIBLE, Phrases, Queries, encode_queries
 from phrasebar.policy.sampler import Sampler
+from phrasebar.policy.shape import MAX_WORDS
 from phrasebar.policy.timing import TimingFeatures, best_lengths, probability
+from phrasebar.trainer.estimation.bars import Bars, Drawn
 from phrasebar.trainer.estimation.rewards import Reward, word_accepted
 from phrasebar.trainer.logs import schema
 from phrasebar.trainer.thresholds import LARGEST_COHORT_SHARE
 
 
-class LoggedBatch:
+class LoggedBatch(Bars):
     def __init__(
         self,
         lexicon: Lexicon,
         log: schema.Log,
         reward: Reward = word_accepted,
         timing: Timing | None = None,
-        drawn: list[tuple[Query, Phrases]] | None = None,
     ) -> None:
-        """`timing` is that of the policies to be scored. `drawn` spares parsing our own bars."""
-        self.lexicon, self.log, self._reward, self._timing = lexicon, log, reward, timing
-        if drawn is None:
-            schema.check_shape(log)
-        self._bars = drawn or ((bar.query, bar.phrases) for bar in schema.bars(log, lexicon))
+        """`timing` is that of the policies to be scored."""
+        schema.check_shape(log)
+        self.log, self._reward, self._timing = log, reward, timing
         self.columns = columns = schema.Columns(log)
-        self.is_imported = schema.IMPORTED in columns.policy_version
+        self.is_imported = schema.IMPORTED in pc.unique(log["policy_version"]).to_pylist()
         # Per bar. Bars with no cohort share a number.
         self.cohort = np.asarray(log["cohort"].combine_chunks().dictionary_encode().indices)
-        self.phrases = np.asarray(pc.list_value_length(log["phrases"]))  # per bar
-        self.bar = np.repeat(np.arange(len(log)), self.phrases)  # per phrase
-        texts = pc.list_flatten(log["phrases"])
-        lengths = np.asarray(pc.count_substring(texts, " ")) + 1
-        self.drawn = np.arange(lengths.max(initial=1)) < lengths[:, None]
-        self.log_propensities = columns.log_propensities
+        self._prefixes = log["prefix"].combine_chunks()
 
-        self.slot = np.arange(len(self.bar)) - (self.phrases.cumsum() - self.phrases)[self.bar]
-        positions = np.arange(self.drawn.shape[1])
-        self.shown = self.drawn & (positions < columns.shown[:, None])
+        split = pc.split_pattern(pc.list_flatten(log["phrases"]), " ")
+        words, lengths = pc.list_flatten(split).combine_chunks(), _lengths(split)
+        distinct, positions = words.dictionary_encode(), np.arange(lengths.max(initial=1))
+        ids = np.zeros((len(lengths), len(positions)), np.int64)
+        encoded = np.array(lexicon.encode(distinct.dictionary.to_pylist()), np.int64)
+        ids[positions < lengths[:, None]] = encoded[np.asarray(distinct.indices)]
+        phrases = Phrases(ids, lengths, _lengths(log["phrases"]))
+        drawn = Drawn(phrases, columns.log_propensities, columns.shown)
+        super().__init__(FeatureSpace(lexicon), drawn, words, self._prefixes, reward)
+
+        self.first_words = ids[:, 0]
         chosen = self.slot == columns.phrase[self.bar]
         self.accepted = chosen[:, None] & (positions < columns.words_accepted[self.bar, None])
-
-        words = pc.list_flatten(pc.split_pattern(texts, " ")).combine_chunks()
-        phrase, position = np.nonzero(self.drawn)
-        typed = log["prefix"].combine_chunks().take(self.bar[phrase])
-        # What each word would be worth if accepted.
-        self.values = self.spread(reward(lexicon, words, pc.if_else(position == 0, typed, "")))
         self.rewards = self.values * self.accepted
 
-    def __len__(self) -> int:
-        return len(self.log)
+    def with_words(self, keys: Iterable[str]) -> Self:
+        """The same bars, for policies that may weigh these words and pairs too."""
+        if (keys := {*keys, *self.space.keys}) == set(self.space.keys):
+            return self
+        batch = copy.copy(self)
+        batch.space = FeatureSpace(self.lexicon, keys)
+        vars(batch).pop("rescorer", None)
+        return batch
+
+    def take(self, rows: Array) -> "LoggedBatch":
+        part = LoggedBatch(self.lexicon, self.log.take(rows), self._reward, self._timing)
+        part.space, part.queries = self.space, self.queries.take(rows)
+        part.timing_log_ratios = self.timing_log_ratios[rows]
+        return part
+
+    def ratios_of(self, policy: Policy) -> Array:
+        """ln(p / q) for each word."""
+        batch = self.with_words(policy.words)
+        return batch.log_ratios(batch.space.vector(policy))[0]
 
     @cached_property
-    def rescorer(self) -> Rescorer:
-        return Rescorer(self.lexicon, self._bars, len(self.log_propensities))
+    def queries(self) -> Queries:  # type: ignore[override]
+        return encode_queries(self.lexicon, schema.queries(self.log))
 
     @cached_property
     def same_model(self) -> Array:
@@ -90,45 +107,41 @@ class LoggedBatch:
         np.log(chances / logged, where=chances > 0, out=ratios)
         return ratios
 
-    def per_bar(self, per_phrase: Array) -> Array:
-        return np.bincount(self.bar, per_phrase, len(self))
-
     def count_cohorts(self, included: Array) -> int:
         return len(np.unique(self.cohort[included > 0]))
 
-    def of_rivals(self, per_phrase: Array) -> Array:
-        """For each phrase, the sum over the other phrases of its bar."""
-        return np.asarray(self.per_bar(per_phrase)[self.bar] - per_phrase)
-
-    def log_ratios(self, weights: Array) -> tuple[Array, Callable[[Array], Array]]:
-        """ln(p / q) for each word, with q as logged; and a way back from its gradient."""
-        log_probs, backward = self.rescorer.score(weights)
-        ratios = self.spread(log_probs - self.log_propensities)
-        return ratios, lambda gradient: backward(gradient[self.drawn])
-
-    def spread(self, per_word: Array) -> Array:
-        """From one value per logged word to rows and columns, with 0 past each phrase's end."""
-        grid = np.zeros(self.drawn.shape, per_word.dtype)
-        grid[self.drawn] = per_word
-        return grid
-
-    def redraw(
-        self, sampler: Sampler, bars: Array, random: np.random.Generator
-    ) -> tuple["LoggedBatch", Array]:
-        """New bars for the requests behind some logged ones, and each one's index in `bars`."""
-        distinct, which = np.unique(bars, return_inverse=True)
-        logged = list(schema.bars(self.log.take(distinct), self.lexicon))
-        rows, origins, drawn = [], [], list[tuple[Query, Phrases]]()
-        for index, old in enumerate(map(logged.__getitem__, which)):
-            bar = sampler.draw(
-                old.query, len(old.phrases), old.max_words, random, old.after_accepting
+    def redraw(self, sampler: Sampler, rows: Array, random: np.random.Generator) -> Bars:
+        """A new bar for the request behind each of some logged ones. It may have no phrases."""
+        queries, asked = self.queries.take(rows), self.columns.max_words[rows]
+        longest = np.where(asked, np.minimum(asked, MAX_WORDS), self.drawn.shape[1])
+        drawn = Drawn(*sampler.draw_many(queries, self.phrases[rows], longest, random))
+        ids, lengths, counts = drawn.phrases
+        if sampler.policy.learned_timing:
+            phrases = (row[:n] for row, n in zip(ids.tolist(), lengths.tolist(), strict=True))
+            choices = (
+                sampler.choose_lengths(
+                    old.query, [*itertools.islice(phrases, count)], old.after_accepting, random
+                )
+                for old, count in zip(
+                    schema.bars(self.log.take(rows), self.lexicon), counts, strict=True
+                )
             )
-            if bar.phrases:
-                rows.append(bar.to_fields(self.lexicon, old.query))
-                origins.append(index)
-                drawn.append((old.query, bar.phrases))
-        batch = LoggedBatch(self.lexicon, schema.from_rows(rows), self._reward, self._timing, drawn)
-        return batch, np.array(origins, int)
+            drawn = drawn._replace(
+                shown=np.array([n for choice in choices for n in choice.shown], int)
+            )
+        distinct, which = np.unique(
+            ids[np.arange(ids.shape[1]) < lengths[:, None]], return_inverse=True
+        )
+        words = pa.array(
+            [self.lexicon.stored_words[w] for w in distinct.tolist()], pa.string()
+        ).take(which)
+        bars = Bars(self.space, drawn, words, self._prefixes.take(rows), self._reward)
+        bars.queries = queries
+        return bars
+
+
+def _lengths(lists: pa.ChunkedArray) -> Array:
+    return np.asarray(pc.list_value_length(lists), np.int64)
 
 
 def capped_sample_weight(cohort: Array, included: Array) -> Array:

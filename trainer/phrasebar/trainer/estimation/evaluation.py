@@ -43,8 +43,7 @@ class Evaluation:
 
 
 def phrase_log_weights(batch: LoggedBatch, policy: Policy, weighting: str) -> Array:
-    ratios, _ = batch.log_ratios(policy.vector)
-    return WEIGHTINGS[weighting].of_phrases(batch, ratios)
+    return WEIGHTINGS[weighting].of_phrases(batch, batch.ratios_of(policy))
 
 
 def evaluate(

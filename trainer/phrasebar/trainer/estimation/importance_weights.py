@@ -1,4 +1,4 @@
-"""Importance weights: which words' ratios p/q stand behind each word's reward.
+"""Importance weights: which words' ratios p/q stand behind each phrase's reward.
 
 A writer sees the whole bar, so only the ratio of the whole bar is unbiased. It is a product of
 18 ratios, and too noisy to learn from. The others leave factors out, trading bias for variance.
@@ -9,37 +9,28 @@ from typing import NamedTuple
 import numpy as np
 
 from phrasebar.compiled import Array
-from phrasebar.trainer.estimation.batch import LoggedBatch
+from phrasebar.trainer.estimation.bars import Bars
 
 _FEWEST_HEAVY = 50
 
 
 class Weighting(NamedTuple):
-    """A word's weight has its own ratio and those before it, and these others raised to a power."""
+    """A phrase's weight has the ratios of its own words, and maybe these of the other slots."""
 
-    later: float  # the words after it in its phrase
-    rival_first: float  # the first words of the other slots
-    rival_later: float  # their later words
+    rival_first: bool
+    rival_later: bool
 
-    def log_weights(self, batch: LoggedBatch, ratios: Array) -> Array:
-        so_far = ratios.cumsum(axis=1)
-        first, whole = ratios[:, 0], so_far[:, -1]
+    def of_phrases(self, batch: Bars, ratios: Array) -> Array:
+        """The log weight of each phrase."""
+        first, whole = ratios[:, 0], ratios.sum(axis=1)
         rivals = batch.of_rivals(self.rival_first * first + self.rival_later * (whole - first))
-        shared = self.later * whole + rivals + batch.timing_log_ratios[batch.bar]
-        return np.asarray((1 - self.later) * so_far + shared[:, None])
+        return np.asarray(whole + rivals + batch.timing_log_ratios[batch.bar])
 
-    def of_phrases(self, batch: LoggedBatch, ratios: Array) -> Array:
-        """The log weight of each phrase's last word."""
-        return self.log_weights(batch, ratios)[:, -1]
-
-    def backward(self, batch: LoggedBatch, gradient: Array) -> Array:
-        """The transpose of `log_weights`."""
-        from_here = gradient[:, ::-1].cumsum(axis=1)[:, ::-1]
-        whole = from_here[:, 0]
-        rivals = batch.of_rivals(whole)
-        pulled: Array = (1 - self.later) * from_here + (self.later * whole)[:, None]
-        pulled[:, 0] += self.rival_first * rivals
-        pulled[:, 1:] += self.rival_later * rivals[:, None]
+    def backward(self, batch: Bars, gradient: Array) -> Array:
+        """The transpose of `of_phrases`."""
+        rivals = batch.of_rivals(gradient)
+        pulled = np.repeat((gradient + self.rival_later * rivals)[:, None], batch.drawn.shape[1], 1)
+        pulled[:, 0] = gradient + self.rival_first * rivals
         return pulled
 
 
@@ -63,10 +54,8 @@ def extrapolated(log_weights: Array, row_weight: Array, bound: float) -> Array:
     return weights
 
 
-# Words are accepted one at a time, so later ones count for less; but the writer did see them.
-PER_WORD = Weighting(later=0.3, rival_first=1, rival_later=0)
 WEIGHTINGS = {
-    "phrase": Weighting(1, 0, 0),  # the paper's: slots are taken to be independent
-    "joint": Weighting(1, 1, 0),  # slots compete by their first words
-    "bar": Weighting(1, 1, 1),
+    "phrase": Weighting(False, False),  # the paper's: slots are taken to be independent
+    "joint": Weighting(True, False),  # slots compete by their first words
+    "bar": Weighting(True, True),
 }

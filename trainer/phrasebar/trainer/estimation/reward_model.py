@@ -5,29 +5,39 @@ word (a logit). Before any data, the odds are those of the language model and ad
 """
 
 from functools import cached_property
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from scipy.special import expit
 
 from phrasebar.compiled import Array
 from phrasebar.policy.features import BASE_WEIGHTS, MARK_MATRIX, word_matrix
+from phrasebar.trainer.estimation.bars import Bars
 from phrasebar.trainer.estimation.batch import LoggedBatch
 from phrasebar.trainer.estimation.logit import Choices, fit_logit
+from phrasebar.trainer.estimation.word_offsets import Evidence, expected_counts
 
 _RAREST = 1e-9
+_MOST_BARS = 30_000  # ample for the coefficients; the offsets learn from all
+_MOST_STARTS = 10_000
+_OFFSET_ROUNDS = 4
 _MANY = (2, 3, 4)  # words of one kind in a phrase
 
+Batch = TypeVar("Batch", bound=Bars)
 
-class RewardFeatures:
+
+class RewardFeatures(Generic[Batch]):
     """The reward model's features for the words of a batch."""
 
-    def __init__(self, batch: LoggedBatch) -> None:
+    def __init__(self, batch: Batch) -> None:
         self.batch = batch
         draws = batch.rescorer.draws
         self._words, self._marks = batch.spread(draws.word), batch.spread(draws.marks)[:, 0]
         self._evidence = [batch.spread(column) for column in draws.evidence.T.astype(np.float32)]
         self._matrix = matrix = word_matrix(batch.lexicon.vocabulary).astype(np.float32)
-        self._typing = (batch.columns.prefix != "")[batch.bar]
+        # The numbers of each word, and of each first word's pair, among the keys of batch.space.
+        self.word_keys = batch.space.number_of_word[self._words]
+        self.pair_keys = batch.spread(draws.pair)[:, 0]
         self._log_odds = _base_log_odds(batch)
 
         counts = np.zeros((len(batch.bar), matrix.shape[1]), np.float32)
@@ -41,7 +51,10 @@ class RewardFeatures:
     def design(self, phrases: Array, position: int) -> Array:
         """A row of features for the word at `position` in each of some phrases."""
         first, slot = position == 0, self.batch.slot[phrases]
-        log_odds, typing = self._log_odds[phrases, position], self._typing[phrases] & first
+        log_odds, typing = (
+            self._log_odds[phrases, position],
+            self.batch.is_completion[phrases] & first,
+        )
         features = {
             "base_log_odds": log_odds,  # first, as the only one whose prior is 1
             "first_word": first,
@@ -67,9 +80,9 @@ class RewardFeatures:
         return np.concatenate(list(blocks.values()), axis=1, dtype=np.float32)
 
 
-def _base_log_odds(batch: LoggedBatch) -> Array:
+def _base_log_odds(batch: Bars) -> Array:
     """The language model's odds on each word: a first word's are against taking none."""
-    log_chances, _ = batch.rescorer.score(BASE_WEIGHTS)
+    log_chances, _ = batch.rescorer.score(batch.space.padded(BASE_WEIGHTS))
     chances = np.exp(batch.spread(log_chances)).clip(_RAREST, 1 - _RAREST)
     # Later slots were scored without the first words before them: undo that.
     misses = np.log1p(-chances[:, 0])
@@ -80,16 +93,52 @@ def _base_log_odds(batch: LoggedBatch) -> Array:
     return np.asarray(np.log(chances / others.clip(min=1e-3)).clip(min=-15))
 
 
+class RewardModel(NamedTuple):
+    coefficients: Array
+    offsets: Array  # to the log odds of words and pairs, by number
+
+
 class TrainingSet:
     """The bars that one fit learns from."""
 
-    def __init__(self, features: RewardFeatures, sample_weight: Array) -> None:
+    def __init__(self, features: RewardFeatures[LoggedBatch], sample_weight: Array) -> None:
         self.features, self.batch, self.sample_weight = features, features.batch, sample_weight
 
+    def sample(self, most: int) -> Array:
+        """The rows of up to this many of its bars, in order."""
+        rows = np.flatnonzero(self.sample_weight)
+        return np.sort(np.random.default_rng(0).permutation(rows)[:most])
+
     @cached_property
-    def reward_model(self) -> Array:
+    def reward_model(self) -> RewardModel:
+        """Words get offsets for what the features leave unexplained, and pairs for the rest."""
+        features, batch = self.features, self.batch
+        model = RewardModel(self._coefficients, np.zeros(len(batch.space.keys) + 1))
+        at_start = np.flatnonzero(self.sample_weight * (batch.columns.prefix == ""))
+        some = np.random.default_rng(0).permutation(at_start)[:_MOST_STARTS]
+        starts = batch.take(some) if len(some) and batch.is_completion.any() else None
+        for numbers in (features.word_keys[:, 0], features.pair_keys):
+            evidence = Evidence(batch, numbers, self.sample_weight[batch.bar])
+            earlier, own = model.offsets, np.zeros(len(model.offsets))
+            floors = own - np.inf
+            if starts:
+                floors = evidence.floors(
+                    expected_counts(starts, earlier) * len(at_start) / len(some)
+                )
+            for _ in range(_OFFSET_ROUNDS if numbers.any() else 0):  # words of a bar compete
+                chances = _chances(features, self._utilities[:, :1], earlier + own)[:, 0]
+                own = np.maximum(evidence.log_ratios(chances, own), floors)
+            model = model._replace(offsets=earlier + own)
+        return model
+
+    @cached_property
+    def _utilities(self) -> Array:
+        return _utilities(self.features, self._coefficients)
+
+    @cached_property
+    def _coefficients(self) -> Array:
         batch, sample_weight = self.batch, self.sample_weight
-        reached = batch.shown & (sample_weight[batch.bar, None] > 0)
+        reached = batch.shown & np.isin(batch.bar, self.sample(_MOST_BARS))[:, None]
         reached[:, 1:] &= batch.accepted[:, :-1]
         positions, phrases = np.nonzero(reached.T)
         design = np.concatenate(
@@ -104,16 +153,29 @@ class TrainingSet:
     @cached_property
     def predicted_rewards(self) -> Array:
         """The reward model's prediction for every word of the batch, held out or not."""
-        return predict_rewards(self.features, self.reward_model)
+        return (
+            _chances(self.features, self._utilities, self.reward_model.offsets) * self.batch.values
+        )
 
 
-def predict_rewards(features: RewardFeatures, coefficients: Array) -> Array:
+def predict_rewards(features: RewardFeatures[Any], model: RewardModel) -> Array:
     """Each word's value times its chance of being accepted."""
+    utilities = _utilities(features, model.coefficients)
+    return np.asarray(_chances(features, utilities, model.offsets) * features.batch.values)
+
+
+def _utilities(features: RewardFeatures[Any], coefficients: Array) -> Array:
     batch, coefficients = features.batch, coefficients.astype(np.float32)
     utility = np.full(batch.shown.shape, -np.inf)
     for position, shown in enumerate(batch.shown.T):
         for phrases in np.array_split(np.flatnonzero(shown), len(shown) // 20_000 + 1):
             utility[phrases, position] = features.design(phrases, position) @ coefficients
-    chances, weight = expit(utility), np.exp(utility[:, 0].clip(max=50))
+    return utility
+
+
+def _chances(features: RewardFeatures[Any], utility: Array, offsets: Array) -> Array:
+    batch, utility = features.batch, utility + offsets[features.word_keys[:, : utility.shape[1]]]
+    weight = np.exp((utility[:, 0] + offsets[features.pair_keys]).clip(max=50))
+    chances = expit(utility)
     chances[:, 0] = weight / (1 + batch.per_bar(weight))[batch.bar]
-    return np.asarray(chances.cumprod(axis=1) * batch.values)
+    return np.asarray(chances.cumprod(axis=1))

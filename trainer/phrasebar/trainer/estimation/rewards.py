@@ -1,5 +1,9 @@
 """What each word would be worth if accepted, given the prefix typed before it."""
 
+import functools
+import math
+import pkgutil
+import runpy
 from collections.abc import Callable
 
 import numpy as np
@@ -7,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from phrasebar.compiled import Array
-from phrasebar.policy.lexicon import PERSONAL_MARK, Lexicon
+from phrasebar.errors import ConfigError
+from phrasebar.policy.lexicon import PERSONAL_MARK, PERSONAL_WORD, Lexicon
 from phrasebar.text.tokens import OFFERED_PUNCTUATION
 
 Reward = Callable[[Lexicon, pa.Array, pa.Array], Array]
@@ -45,3 +50,43 @@ REWARDS: dict[str, Reward] = {
     "keystrokes": keystrokes_saved,
     "letters": letters_saved,
 }
+
+
+def load_reward(name: str, asked_for: str | None) -> Reward:
+    """A built-in reward, or the operator's own `file.py:function` or `module:function`.
+
+    A policy only names its reward. Code runs only if the command line asked for it, or whoever
+    could write to Redis could run anything here.
+    """
+    if name in REWARDS:
+        return REWARDS[name]
+    place, _, function_name = name.rpartition(":")
+    if name != asked_for:
+        raise ConfigError(f"the policy's reward is your own function: pass --reward {name}")
+    try:
+        is_file = place.endswith(".py")
+        function = runpy.run_path(place)[function_name] if is_file else pkgutil.resolve_name(name)
+    except Exception as error:
+        raise ConfigError(f"cannot load the reward {name}: {error!r}") from error
+
+    @functools.cache
+    def worth(word: str, typed: str) -> float:
+        try:
+            value = float(
+                function(PERSONAL_WORD if word.startswith(PERSONAL_MARK) else word, typed)
+            )
+        except Exception as error:  # its message could quote what a writer typed
+            raise ConfigError(f"the reward {name} raised {type(error).__name__}") from error
+        if not 0 <= value < math.inf:
+            raise ConfigError(f"the reward {name} gave {value}, and must give a number from 0 up")
+        return value
+
+    return lambda _, words, prefixes: np.fromiter(
+        map(worth, words.to_pylist(), prefixes.to_pylist()), float
+    )
+
+
+def unit_of(reward: str) -> str:
+    """What a reward counts."""
+    units = {"words": "words accepted", "keystrokes": "useful taps", "letters": "letters saved"}
+    return units.get(reward, reward.rpartition(":")[2])

@@ -1,12 +1,14 @@
 """Limits on a fitted policy: it must go on exploring, and stay where the log can judge it."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from phrasebar.compiled import Array
 from phrasebar.policy.policy import LM_RANGE, Policy
 from phrasebar.policy.query import Query
+from phrasebar.policy.rescorer import encode_queries
 from phrasebar.policy.sampler import Sampler
 from phrasebar.policy.shape import DEFAULT_SLOTS, DEFAULT_WORDS
 from phrasebar.trainer import thresholds
@@ -25,28 +27,31 @@ def project(
 
     The limits go by what was drawn, not by what was accepted, so they may see held-out bars.
     """
-    fits = fits * _softening(batch, parent.with_vector(fits.mean(axis=0)))
-    share = _allowed_share(parent, fits.mean(axis=0), allows)
+    policy, start = partial(batch.space.policy, parent), batch.space.vector(parent)
+    fits = fits * _softening(batch, policy(fits.mean(axis=0)))
+    step = fits.mean(axis=0) - start
+    share = _allowed_share(lambda share: allows(policy(start + share * step)))
     if share == 1:
         return fits
-    fits = parent.vector + share * (fits - parent.vector)
-    return fits * _softening(batch, parent.with_vector(fits.mean(axis=0)))
+    fits = start + share * (fits - start)
+    return fits * _softening(batch, policy(fits.mean(axis=0)))
 
 
 def exploration(batch: LoggedBatch, policy: Policy) -> float:
     """Mean −ln p per word, for full bars drawn after the log's contexts."""
     sampler, random = Sampler(batch.lexicon, policy), np.random.default_rng(0)
     contexts = batch.columns.context[random.integers(len(batch), size=_PROBES)]
-    bars = (sampler.draw(Query(c.split()), DEFAULT_SLOTS, DEFAULT_WORDS, random) for c in contexts)
-    drawn = [value for bar in bars for phrase in bar.log_propensities for value in phrase]
-    return -sum(drawn) / max(len(drawn), 1)
+    queries = encode_queries(batch.lexicon, (Query(context.split()) for context in contexts))
+    counts, lengths = np.full(_PROBES, DEFAULT_SLOTS), np.full(_PROBES, DEFAULT_WORDS)
+    _, drawn, _ = sampler.draw_many(queries, counts, lengths, random)
+    return float(-drawn.sum() / max(len(drawn), 1))
 
 
 def _softening(batch: LoggedBatch, policy: Policy) -> float:
     """The factor on all weights that lifts exploration to the floor."""
     factor, lowest = 1.0, LM_RANGE[0] / policy.weights["lm"]
     while True:
-        nats = exploration(batch, policy.with_vector(factor * policy.vector))
+        nats = exploration(batch, batch.space.policy(policy, factor * batch.space.vector(policy)))
         if nats >= EXPLORATION_FLOOR or factor <= lowest:
             return factor
         factor = max(factor * max(0.97 * nats / EXPLORATION_FLOOR, 0.5), lowest)
@@ -62,7 +67,7 @@ def coverage_limit(
     )
 
     def measure(policy: Policy) -> tuple[float, float]:
-        ratios, _ = batch.log_ratios(policy.vector)
+        ratios = batch.ratios_of(policy)
         phrase, usual = (
             row_weight * truncated(WEIGHTINGS[name].of_phrases(batch, ratios), M)
             for name in ("phrase", thresholds.USUAL_WEIGHTING)
@@ -78,12 +83,11 @@ def coverage_limit(
     return allows
 
 
-def _allowed_share(parent: Policy, weights: Array, allows: Callable[[Policy], bool]) -> float:
-    """How much of the way from the parent to `weights` is allowed, by bisection."""
+def _allowed_share(allows: Callable[[float], bool]) -> float:
+    """How much of the way from the parent to a fit is allowed, by bisection."""
     low, high, share = 0.0, 1.0, 1.0
     for _ in range(7):
-        policy = parent.with_vector(parent.vector + share * (weights - parent.vector))
-        low, high = (share, high) if allows(policy) else (low, share)
+        low, high = (share, high) if allows(share) else (low, share)
         if low == 1:
             break
         share = (low + high) / 2

@@ -12,7 +12,7 @@ from phrasebar.store.registry import Canary
 from phrasebar.trainer import thresholds
 from phrasebar.trainer.estimation.batch import LoggedBatch, capped_sample_weight
 from phrasebar.trainer.estimation.estimators import Interval, jackknife
-from phrasebar.trainer.estimation.rewards import letters_saved
+from phrasebar.trainer.estimation.rewards import letters_saved, unit_of
 from phrasebar.trainer.thresholds import CANARY_SHARES, FEWEST_BARS_PER_ARM, FEWEST_COHORTS_PER_ARM
 
 
@@ -20,6 +20,7 @@ class CanaryVerdict(NamedTuple):
     decision: Literal["promoted", "rolled_back", "abandoned", "waiting"]
     reason: str
     difference: Interval | None = None  # set if this was a look, which must then be counted
+    unit: str = ""
 
 
 def canary_share(gain: float, live_reward: Interval, cohorts: int, days: int) -> float:
@@ -45,7 +46,7 @@ def judge_canary(
     version = batch.columns.policy_version
     named = batch.columns.cohort != ""  # the others could never be in the canary
     arms = [named & (version == trial.version), named & (version == live.version)]
-    difference = None
+    difference, unit = None, ""
     bars_per_arm, cohorts_per_arm = min(map(np.sum, arms)), min(map(batch.count_cohorts, arms))
     if bars_per_arm < FEWEST_BARS_PER_ARM or cohorts_per_arm < FEWEST_COHORTS_PER_ARM:
         needs = f"{FEWEST_COHORTS_PER_ARM} cohorts of writers and {FEWEST_BARS_PER_ARM} bars"
@@ -56,12 +57,22 @@ def judge_canary(
         rewards, units, unit = _measure(batch, trial, live)
         difference = compare_arms(batch.cohort, rewards, units, arms, canary.looks + 1)
         reason = f"canary {canary.version} differs from the rest by {difference} {unit}"
-        if difference.low > 0 or difference.high < 0:
-            return CanaryVerdict(
-                "promoted" if difference.low > 0 else "rolled_back", reason, difference
-            )
+        usual = rewards[arms[1]].sum() / units[arms[1]].sum()
+        if is_better(difference, thresholds.TOLERATED_LOSS * usual * canary.by_trainer):
+            return CanaryVerdict("promoted", reason, difference, unit)
+        if difference.high < 0:
+            return CanaryVerdict("rolled_back", reason, difference, unit)
     overdue = time.time() - canary.since > thresholds.LONGEST_CANARY_DAYS * 86400
-    return CanaryVerdict("abandoned" if overdue else "waiting", reason, difference)
+    return CanaryVerdict("abandoned" if overdue else "waiting", reason, difference, unit)
+
+
+def is_better(difference: Interval, tolerated_loss: float) -> bool:
+    """Probably better, and surely no worse than is tolerated.
+
+    To be sure of a gain of 2% takes 200,000 bars. The trainer's candidates have shown one on
+    held-out writers already, so for them it is enough to rule out harm.
+    """
+    return difference.low > -max(tolerated_loss, 0) and difference.value + difference.low > 0
 
 
 def compare_arms(
@@ -81,7 +92,7 @@ def _measure(batch: LoggedBatch, trial: Policy, live: Policy) -> tuple[Array, Ar
     """Each bar's reward, what it is counted per, and the unit of their ratio."""
     if not trial.timing or trial.timing == live.timing:
         rewards = batch.per_bar(batch.rewards.sum(axis=1))
-        return rewards, np.ones(len(batch)), f"{trial.reward} per bar"
+        return rewards, np.ones(len(batch)), f"{unit_of(trial.reward)} per bar"
     # Another timing accepts less by design, so it is credited for the attention that it spares.
     columns = batch.columns
     saved = LoggedBatch(batch.lexicon, batch.log, letters_saved).rewards.sum(axis=1)

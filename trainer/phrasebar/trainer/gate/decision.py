@@ -8,6 +8,7 @@ only if logged reward alone shows its gain, and otherwise to a canary.
 import dataclasses
 import logging
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Self
@@ -16,12 +17,14 @@ import numpy as np
 
 from phrasebar.compiled import Array
 from phrasebar.policy.policy import Policy
+from phrasebar.progress import progress
 from phrasebar.trainer import thresholds
 from phrasebar.trainer.estimation.batch import LoggedBatch, capped_sample_weight
 from phrasebar.trainer.estimation.estimators import Interval
-from phrasebar.trainer.estimation.evaluation import Evaluation, check_model, evaluate, evaluate_at_m
-from phrasebar.trainer.estimation.importance_weights import WEIGHTINGS
+from phrasebar.trainer.estimation.evaluation import check_model, evaluate_at_m
 from phrasebar.trainer.estimation.reward_model import RewardFeatures, TrainingSet
+from phrasebar.trainer.estimation.rewards import unit_of
+from phrasebar.trainer.estimation.word_offsets import common_keys
 from phrasebar.trainer.fitting import trust_region
 from phrasebar.trainer.fitting.methods import Fit
 from phrasebar.trainer.gate import gain as gains
@@ -40,9 +43,9 @@ class Verdict:
     reason: str
     candidate: Policy | None = None
     gain: Interval | None = None  # in reward per bar, over the live policy
-    held_out: Evaluation | None = None
     evidence: dict[str, Any] = field(default_factory=dict)
     canary_share: float | None = None  # set where the gain has still to be measured
+    unit: str = ""  # of the gain
 
     @classmethod
     def by_gain(
@@ -50,7 +53,7 @@ class Verdict:
     ) -> Self:
         """Publish if the whole interval is above zero."""
         reason = f"{'a' if gain.low > 0 else 'no sure'} gain: {gain} {unit}"
-        return cls(gain.low > 0, reason, candidate, gain, evidence=evidence)
+        return cls(gain.low > 0, reason, candidate, gain, evidence=evidence, unit=unit)
 
     def refused(self, reason: str) -> Self:
         return dataclasses.replace(self, publish=False, reason=reason)
@@ -96,17 +99,22 @@ def fit_and_judge(
     batch: LoggedBatch, live: Policy, fit: Fit, withdrawals: Withdrawals = Withdrawals()
 ) -> Verdict:
     """Fit on bars from any policy; judge on the live one's, where its reward needs no estimate."""
+    batch = batch.with_words([*live.words, *common_keys(batch)])
     plausible, judging, objection = screen(batch, live, withdrawals)
     if objection:
         return Verdict(False, objection)
     features, fold = RewardFeatures(batch), folds(batch.log, FOLDS)
-    fold_fits = []
-    for held in range(FOLDS):
-        log.info("fitting", extra={"fold": f"{held + 1} of {FOLDS}", "bars": len(batch)})
-        if (included := plausible & (fold != held)).any():
-            training = TrainingSet(features, capped_sample_weight(batch.cohort, included))
-            fitted = live.with_vector(fit(training, live))
-            fold_fits.append(FoldFit(fitted, training, judging & (fold == held)))
+    log.info("fitting", extra={"bars": len(batch)})
+
+    def fit_without(held: int) -> FoldFit:
+        training = TrainingSet(
+            features, capped_sample_weight(batch.cohort, plausible & (fold != held))
+        )
+        return FoldFit(fit(training, live), training, judging & (fold == held))
+
+    fitted = [held for held in range(FOLDS) if (plausible & (fold != held)).any()]
+    with ThreadPoolExecutor(FOLDS) as threads:  # the kernels let go of the interpreter lock
+        fold_fits = list(progress(threads.map(fit_without, fitted), "fitting", len(fitted)))
 
     log.info("judging", extra={"bars": int(judging.sum())})
     baseline = Baseline.of(batch, live, fold_fits)
@@ -135,19 +143,20 @@ def _longest_sure_step(
     evaluated = partial(evaluate_at_m, batch, sample_weight)
     if doubts := evaluated(live).doubts:
         return Verdict(False, f"with this model the log cannot judge any policy: {doubts[0]}")
-    fits = np.array([fold_fit.policy.vector for fold_fit in fold_fits])
+    fits = np.array([batch.space.vector(fold_fit.policy) for fold_fit in fold_fits])
     is_covered = trust_region.coverage_limit(batch, sample_weight, live)
     fits = trust_region.project(
         batch, live, fits, lambda p: is_covered(p) and not evaluated(p).doubts
     )
     verdict = Verdict(False, "the candidate would explore too little")
-    for share in thresholds.STEPS:
-        stepped = live.vector + share * (fits - live.vector)
-        candidate = live.with_vector(stepped.mean(axis=0))
+    start = batch.space.vector(live)
+    for share in progress(thresholds.STEPS, "judging", len(thresholds.STEPS)):
+        stepped = start + share * (fits - start)
+        candidate = batch.space.policy(live, stepped.mean(axis=0))
         if (nats := trust_region.exploration(batch, candidate)) < thresholds.EXPLORATION_FLOOR:
             continue
         shortened = [
-            fold_fit._replace(policy=live.with_vector(weights))
+            fold_fit._replace(policy=batch.space.policy(live, weights))
             for fold_fit, weights in zip(fold_fits, stepped, strict=True)
         ]
         step = _judge(batch, sample_weight, candidate, shortened, baseline)
@@ -179,13 +188,11 @@ def _judge(
         "bars_judged": support.bars,
         "cohorts": support.cohorts,
         "live_reward": support.logged.value,
-        "effective_size": support.at(M).effective_size,
+        "effective_phrases": support.at(M).effective_size,
         "mean_weight": support.at(M).mean_weight,
     }
-    held_out = evaluate(batch, WEIGHTINGS["phrase"].of_phrases(batch, ratios), sample_weight)
-    gain, unit = logged if is_proven else predicted, f"{candidate.reward} per bar"
+    gain, unit = logged if is_proven else predicted, f"{unit_of(candidate.reward)} per bar"
     verdict = Verdict.by_gain(candidate, gain, f"{unit}, on held-out writers", evidence)
-    verdict = dataclasses.replace(verdict, held_out=held_out)
     if support.doubts:
         return verdict.refused(f"the log cannot judge the candidate: {support.doubts[0]}")
     if is_proven or not verdict.publish:

@@ -13,8 +13,8 @@ from phrasebar.trainer.estimation.importance_weights import WEIGHTINGS, extrapol
 from phrasebar.trainer.estimation.reward_model import RewardFeatures, TrainingSet, predict_rewards
 from phrasebar.trainer.thresholds import FEWEST_COHORTS, OVERRULING_LEVEL, M
 
-DOUBLY_ROBUST = "doubly robust TIP (M = 10, truncated weight restored) on held-out cohorts"
-WHOLE_BAR = "logged reward under whole-bar importance weights, on held-out cohorts"
+DOUBLY_ROBUST = "predicted reward, corrected by reweighted logged reward (doubly robust TIP)"
+WHOLE_BAR = "logged reward alone, reweighted by whole bars"
 
 _MOST_REDRAWN = 10_000  # per fold; beyond this their noise is nothing beside the writers'
 
@@ -43,7 +43,7 @@ class Baseline(NamedTuple):
     @classmethod
     def of(cls, batch: LoggedBatch, live: Policy, fold_fits: list[FoldFit]) -> "Baseline":
         prediction = predict(batch, [fold_fit._replace(policy=live) for fold_fit in fold_fits])
-        return cls(prediction, batch.log_ratios(live.vector)[0])
+        return cls(prediction, batch.ratios_of(live))
 
 
 def held_out_log_ratios(batch: LoggedBatch, fold_fits: list[FoldFit]) -> Array:
@@ -51,7 +51,7 @@ def held_out_log_ratios(batch: LoggedBatch, fold_fits: list[FoldFit]) -> Array:
     ratios = np.zeros(batch.drawn.shape)
     for fold_fit in fold_fits:
         rows = fold_fit.held_out[batch.bar]
-        ratios[rows] = batch.log_ratios(fold_fit.policy.vector)[0][rows]
+        ratios[rows] = batch.ratios_of(fold_fit.policy)[rows]
     return ratios
 
 
@@ -111,9 +111,9 @@ def predict(batch: LoggedBatch, fold_fits: list[FoldFit]) -> Prediction:
             continue
         random = np.random.default_rng(0)
         bars = random.permutation(np.flatnonzero(held_out))[:_MOST_REDRAWN]
-        drawn, origin = batch.redraw(Sampler(batch.lexicon, policy), bars, random)
+        drawn = batch.redraw(Sampler(batch.lexicon, policy), bars, random)
         rewards = predict_rewards(RewardFeatures(drawn), training.reward_model)
         scale = held_out.sum() / len(bars)
-        redrawn[bars[origin]] = scale * drawn.per_bar(rewards.sum(axis=1))
+        redrawn[bars] = scale * drawn.per_bar(rewards.sum(axis=1))
         logged[bars] = scale * batch.per_bar(training.predicted_rewards.sum(axis=1))[bars]
     return Prediction(redrawn, logged)

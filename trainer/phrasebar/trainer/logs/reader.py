@@ -74,6 +74,21 @@ def read_log(
         return result.to_arrow_table().cast(schema.SCHEMA), ours + others
 
 
+def count_outcomes(source: Path, window: Window, rollout_ms: int) -> pa.Table:
+    """All of a log, as the number of bars for each `day`, `cohort` and text that was `accepted`.
+
+    `prefix` was typed before that text, and `is_later` marks bars served from `rollout_ms` on.
+    """
+    with _open(source, window) as database:
+        return database.sql(f"""
+            SELECT issued_ms // {schema.DAY_MS} AS day, cohort,
+                rollout_ms >= {rollout_ms} AS is_later,
+                string_split(phrases[phrase + 1], ' ')[:words_accepted] AS accepted,
+                if(words_accepted > 0, prefix, '') AS prefix, count(*) AS bars
+            FROM ({_LAST_REVISIONS.format(condition=window.condition)}) GROUP BY ALL
+        """).to_arrow_table()
+
+
 def stream_log(source: Path, window: Window) -> Iterator[pa.RecordBatch]:
     """All of a log, in no set order, a batch at a time."""
     with _open(source, window) as database:

@@ -31,7 +31,9 @@ class _Column:
 
     def __get__(self, columns: "Columns", owner: type) -> Array:
         values = columns.log[self._name]
-        return np.asarray(pc.list_flatten(values) if pa.types.is_list(self.type) else values)
+        array = np.asarray(pc.list_flatten(values) if pa.types.is_list(self.type) else values)
+        vars(columns)[self._name] = array  # found there from now on
+        return array
 
 
 class Columns:
@@ -85,7 +87,6 @@ class LoggedBar(NamedTuple):
     phrases: list[list[int]]
     shown: list[int]
     after_accepting: bool
-    max_words: int
 
 
 def from_rows(rows: Iterable[Mapping[str, Any]]) -> Log:
@@ -95,12 +96,15 @@ def from_rows(rows: Iterable[Mapping[str, Any]]) -> Log:
     )
 
 
+def queries(log: Log) -> Iterator[Query]:
+    return map(Query.from_fields, _rows(log, Query._fields))
+
+
 def bars(log: Log, lexicon: Lexicon) -> Iterator[LoggedBar]:
     for row in _rows(log, (*Query._fields, *LoggedBar._fields[1:])):
         phrases = [lexicon.encode(phrase.split()) for phrase in row["phrases"]]
-        max_words = min(row["max_words"] or max(map(len, phrases)), MAX_WORDS)
         query, after_accepting = Query.from_fields(row), bool(row["after_accepting"])
-        yield LoggedBar(query, phrases, row["shown"], after_accepting, max_words)
+        yield LoggedBar(query, phrases, row["shown"], after_accepting)
 
 
 def upgraded(log: Log) -> Log:

@@ -34,11 +34,14 @@ class Writer:
         matrix, names = word_matrix(lexicon.vocabulary), list(WORD_FEATURES)
         self._appeal = STRENGTH * np.array(KINDS[kind](lambda name: matrix[:, names.index(name)]))
 
+    def appeal(self, words: Array, log_base: Array) -> Array:
+        """Of each word, with a row for each phrase."""
+        return np.column_stack([self._appeal[0, words[:, 0]], self._appeal[1, words[:, 1:]]])
+
     def chances(self, query: Query, phrases: Sequence[Sequence[int]]) -> Array:
         """At [slot, k], the probability of accepting more than k words of that phrase."""
         words, drawn, log_base = self._base.score(query, phrases)
-        appeal = self._appeal[1, words] * drawn
-        appeal[:, 0] = self._appeal[0, words[:, 0]]
+        appeal = self.appeal(words, log_base) * drawn
         base = np.exp(log_base).clip(max=1) * drawn
         weight = base * np.exp(appeal.sum(axis=1) / drawn.sum(axis=1).clip(min=1))[:, None]
         totals = 1 + weight - base
