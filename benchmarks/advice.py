@@ -5,9 +5,10 @@ from collections import defaultdict
 
 import numpy as np
 
-from benchmarks.common import NETWORK, SEEDS, main, mean, table
+from benchmarks.common import SEEDS, main, mean, table
 from benchmarks.keystrokes import FIGURES, as_typed, figures
 from phrasebar.advisers.neural.preparing import open_reader, prepare
+from phrasebar.cli.options import NETWORK
 from phrasebar.policy.presets import DEFAULT
 from phrasebar.policy.sampler import Sampler
 from phrasebar.text.corpus import Corpus

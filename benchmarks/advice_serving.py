@@ -16,11 +16,12 @@ from huggingface_hub import snapshot_download
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.baselines import Presage, llama_cpp_per_token
-from benchmarks.common import CACHE, COMPARISON, NETWORK, compared, main, report, table
+from benchmarks.common import CACHE, COMPARISON, compared, main, report, table
 from benchmarks.serving import CALLERS, POLICY, deployment, drive, mean_time
 from phrasebar.advisers.neural.checkpoint import FILES, read_checkpoint
 from phrasebar.advisers.neural.preparing import open_reader, prepare
 from phrasebar.advisers.prompts import Prompt
+from phrasebar.cli.options import NETWORK
 from phrasebar.client import AsyncClient, Client, Keyboard, Preferences
 from phrasebar.policy.sampler import Sampler
 from phrasebar.text.corpus import Corpus

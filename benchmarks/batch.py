@@ -21,13 +21,16 @@ from phrasebar.ngram.arpa.convert import export_arpa
 from phrasebar.ngram.model import load_model
 from phrasebar.policy.lexicon import Lexicon
 from phrasebar.policy.policy import REFERENCE
+from phrasebar.policy.presets import DEFAULT
 from phrasebar.policy.sampler import Sampler
 from phrasebar.store.connection import Store
 from phrasebar.store.pseudonyms import COHORTS
+from phrasebar.store.registry_io import update_registry
+from phrasebar.text.corpus import Corpus
 from phrasebar.trainer.logs import archive_files
 from phrasebar.trainer.logs.archive import Archive
 from phrasebar.trainer.simulation.offline import read_queries
-from phrasebar.trainer.simulation.population import Population
+from phrasebar.trainer.simulation.population import TYPIST, Population
 
 # A process forked from this large one would inherit its peak memory, so a small one measures.
 _MEASURE = """import resource, subprocess, sys, time
@@ -157,12 +160,13 @@ def starting(data):
     ]
 
 
-def fill_archive(data, archive, store, bars):
+def fill_archive(data, archive, store, bars, typists):
     """Up to 200,000 simulated bars, repeated under new ticket ids."""
     archive.sync(store)
-    log, _ = Population(data.lexicon, data.learning, "long-words", COHORTS).simulate(
-        REFERENCE, min(bars, 200_000)
-    )
+    kind, policy = (TYPIST, DEFAULT) if typists else ("long-words", REFERENCE)
+    update_registry(store, lambda state: state.publishing(policy, {}))
+    lines = Corpus([data.folder / "chat/train.txt.gz"]) if typists else data.learning
+    log, _ = Population(data.lexicon, lines, kind, COHORTS).simulate(policy, min(bars, 200_000))
     folder = archive.path / "events" / time.strftime("%Y-%m-%d")
     for start in range(0, bars, len(log)):
         ids = pa.array([os.urandom(12).hex() for _ in range(len(log))])
@@ -170,9 +174,11 @@ def fill_archive(data, archive, store, bars):
         archive_files.write(folder, map(pa.table, part.to_batches(2 * archive_files.FEWEST_ROWS)))
 
 
-def train(data, bars):
+def train(data, bars, typists=False):
     with tempfile.TemporaryDirectory() as name, embedded_redis(Path(name)) as redis:
-        fill_archive(data, archive := Archive(Path(name, "archive")), Store(redis.address), bars)
+        fill_archive(
+            data, archive := Archive(Path(name, "archive")), Store(redis.address), bars, typists
+        )
         options = (
             "--model",
             data.model,
@@ -204,12 +210,19 @@ def training(data):
 
 
 def large_logs(data):
-    results = {bars: train(data, bars) for bars in (10**6, 10**7)}
+    cases = ((30_000, True), (10**6, True), (10**6, False))
+    results = {case: train(data, *case) for case in cases}
     table(
-        ["bars in the archive", "`train`", "peak memory", "`evaluate`"],
+        ["bars in the archive", "of", "`train`", "peak memory", "`evaluate`"],
         [
-            [f"{n:,}", f"{s:.0f} s", f"{m:,.0f} MiB", f"{e:.0f} s"]
-            for n, (s, m, e) in results.items()
+            [
+                f"{n:,}",
+                "typists" if typists else "six-word phrases",
+                f"{s:.0f} s",
+                f"{m:,.0f} MiB",
+                f"{e:.0f} s",
+            ]
+            for (n, typists), (s, m, e) in results.items()
         ],
     )
 

@@ -24,7 +24,6 @@ CACHE = Path("build/benchmarks")
 IMAGES = Path("docs/images")
 SEEDS = range(5)
 LOG_ALL = ("--log-share", "1")  # for simulated writers, who have no secrets
-NETWORK = "HuggingFaceTB/SmolLM2-135M"
 COMPARISON = ["work", "Phrasebar", "baseline", "ratio"]
 
 

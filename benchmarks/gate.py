@@ -1,5 +1,6 @@
 """How often a worse policy reaches everyone, from writers and logs that mislead the trainer."""
 
+import functools
 import itertools
 import tempfile
 from collections import Counter
@@ -9,6 +10,7 @@ import numpy as np
 
 from benchmarks.common import in_parallel, main, table
 from benchmarks.learning import truth
+from phrasebar.cli.commands.training import MAX_BARS
 from phrasebar.cli.local.processes import embedded_redis
 from phrasebar.policy.features import LONG_WORD_LETTERS, letters
 from phrasebar.policy.policy import REFERENCE, Policy
@@ -119,11 +121,13 @@ BLIND_SPOTS = {
 class Deployment:
     """The real trainer, registry and archive. Writers are served in process, and all is logged."""
 
+    WRITERS = POPULATION
+
     def __init__(self, lexicon, lines, writer, store, archive, seed, spoil=as_logged):
         self._lexicon, self._lines, self._store, self._archive = lexicon, lines, store, archive
         self.writer, self._spoil, self._random = writer, spoil, np.random.default_rng(seed)
         keyring = Keyring([f"key {seed}"])
-        self._writer_hashes = [keyring.hash_writer(f"simulated-{n}") for n in range(POPULATION)]
+        self._writer_hashes = [keyring.hash_writer(f"simulated-{n}") for n in range(self.WRITERS)]
         archive.sync(store)
 
     def night(self, bars, **plan):
@@ -133,23 +137,22 @@ class Deployment:
                 self._archive.path / "events" / str(np.datetime64(rows[0]["issued_ms"], "ms"))[:10]
             )
             archive_files.mix_in(folder, schema.from_rows(rows))
-        plan = Plan(settle=0, window=30 * 86400, max_bars=100_000, **plan)
+        plan = Plan(settle=0, window=30 * 86400, max_bars=MAX_BARS, **plan)
         return Trainer(self._lexicon, self._store, self._archive, plan).train_weights()
 
     def _serve(self, bars):
-        lexicon, state = self._lexicon, read_registry(self._store)
-        trial = state.canary and (
-            state.canary,
-            Sampler(lexicon, state.policy(state.canary.version)),
-        )
-        snapshot = Snapshot(Sampler(lexicon, state.policy(state.live)), trial)
-        queries = read_queries(lexicon, sample_contexts(self._lines, bars, self._random))
+        state = read_registry(self._store)
+        sampler = functools.cache(lambda version: Sampler(self._lexicon, state.policy(version)))
+        snapshot = Snapshot.of(state, sampler(state.live), sampler)
         for number, writer_hash in enumerate(self._writer_hashes):
-            cohort, own = cohort_of(writer_hash), queries[number::POPULATION]
-            sampler = snapshot.sampler_for(cohort, writer_hash)
-            for row in simulate_log(sampler, self.writer, own, self._random).to_pylist():
+            cohort, own = cohort_of(writer_hash), len(range(number, bars, self.WRITERS))
+            for row in self._write(snapshot.sampler_for(cohort, writer_hash), own):
                 id_ = self._random.bytes(12).hex()
                 yield row | {"id": id_, "cohort": cohort, "rollout_ms": state.rollout_ms}
+
+    def _write(self, sampler, bars):
+        queries = read_queries(self._lexicon, sample_contexts(self._lines, bars, self._random))
+        return simulate_log(sampler, self.writer, queries, self._random).to_pylist()
 
 
 def _run(data, scenario, seed):

@@ -1,4 +1,4 @@
-"""Keystrokes saved: by the policies that ship, and by one learned from simulated typists."""
+"""Keystrokes saved by the policies that ship."""
 
 import itertools
 import json
@@ -6,31 +6,23 @@ from collections import defaultdict
 
 import numpy as np
 
-from benchmarks.common import CACHE, SEEDS, in_parallel, main, mean, protocol, table
+from benchmarks.common import CACHE, SEEDS, in_parallel, main, mean, table
 from phrasebar.ngram.build import build_model
 from phrasebar.ngram.mixing import mix_models, tune_weights
 from phrasebar.ngram.model import load_model
 from phrasebar.ngram.starter import starter_blocklist, starter_lines
 from phrasebar.policy.lexicon import Lexicon
 from phrasebar.policy.parsing import parse_request
-from phrasebar.policy.policy import REFERENCE
 from phrasebar.policy.presets import PRESETS
 from phrasebar.policy.sampler import Sampler
 from phrasebar.text.corpus import Corpus, clean_lines
 from phrasebar.text.cursor import read_cursor
 from phrasebar.text.files import read_lines
 from phrasebar.text.rendering import render
-from phrasebar.trainer.estimation.batch import LoggedBatch
-from phrasebar.trainer.estimation.rewards import keystrokes_saved
-from phrasebar.trainer.fitting import trust_region
-from phrasebar.trainer.fitting.methods import OBJECTIVES
-from phrasebar.trainer.gate.decision import fit_and_judge
 from phrasebar.trainer.simulation.messages import Message, passages
 from phrasebar.trainer.simulation.offline import sample_contexts
-from phrasebar.trainer.simulation.population import TYPIST, Population
 from phrasebar.trainer.simulation.typist import measure_savings
 
-ROUNDS, BARS = 5, 50_000
 FIGURES = ("saved by taps, %", "with gestures, %", "words shown per word", "later words right, %")
 
 
@@ -115,26 +107,5 @@ def bars(data, count=50):
         table([name, "", "", ""], rows)
 
 
-def _learn(data, seed):
-    lexicon, policy, saved = data.lexicon, REFERENCE, []
-    typists = Population(lexicon, protocol(data.learning), TYPIST, seed=seed)
-    for _ in range(ROUNDS):
-        log, _ = typists.simulate(policy, BARS, max_words=1)
-        verdict = fit_and_judge(
-            LoggedBatch(lexicon, log, keystrokes_saved), policy, OBJECTIVES["default"]
-        )
-        policy = verdict.candidate if verdict.publish else policy
-        saved.append(savings(lexicon, policy, protocol(data.dev[:200]), seed)[0])
-    return *saved, trust_region.exploration(LoggedBatch(lexicon, log), policy)
-
-
-def learned(data):
-    *saved, exploration = np.transpose(in_parallel(_learn, [(seed,) for seed in SEEDS]))
-    table(
-        [*(f"round {n + 1}" for n in range(ROUNDS)), "least exploration"],
-        [[*map(mean, saved), f"{exploration.min():.2f}"]],
-    )
-
-
 if __name__ == "__main__":
-    main(shipped, mixed, bars, learned)
+    main(shipped, mixed, bars)

@@ -26,7 +26,7 @@ from phrasebar.trainer.simulation.offline import (
     simulate_log,
     true_reward,
 )
-from phrasebar.trainer.simulation.writers import KINDS, Writer
+from phrasebar.trainer.simulation.writers import KINDS, STRENGTH, Writer
 from phrasebar.trainer.thresholds import M
 
 BARS = 2000
@@ -47,25 +47,61 @@ def serve(data, sampler, writer, bars, random):
     return simulate_log(sampler, writer, queries, random)
 
 
+class Discerning(Writer):
+    """Is drawn to a phrase by how many of its later words are likely, or else unlikely.
+
+    `lm` expresses that. The reward model cannot: it judges a first word by that word's odds alone.
+    """
+
+    def __init__(self, lexicon, likes_likely):
+        super().__init__(lexicon, "neutral")
+        self._likes_likely = likes_likely
+
+    def appeal(self, words, log_base):
+        return (
+            STRENGTH
+            * ((log_base > np.log(0.05)) == self._likes_likely)
+            * (np.arange(words.shape[1]) > 0)
+        )
+
+
+BLIND = {"likes likely later words": True, "likes unlikely later words": False}
+
+
+def without_tip(training, parent):
+    """The default objective, with no error of the reward model left for its TIP term."""
+    training.predicted_rewards = training.batch.rewards
+    return OBJECTIVES["default"](training, parent)
+
+
 def _one_fit(data, kind, seed):
-    writer, reference = Writer(data.lexicon, kind), Sampler(data.lexicon, REFERENCE)
+    writer = Discerning(data.lexicon, BLIND[kind]) if kind in BLIND else Writer(data.lexicon, kind)
+    reference = Sampler(data.lexicon, REFERENCE)
     batch = LoggedBatch(
         data.lexicon, serve(data, reference, writer, BARS, np.random.default_rng(seed))
     )
-    fits = (fit_whole(batch, REFERENCE, OBJECTIVES[name]) for name in ("paper", "default"))
+    methods = (OBJECTIVES["paper"], OBJECTIVES["default"], without_tip)
+    fits = (fit_whole(batch, REFERENCE, method) for method in methods)
     base = truth(data, REFERENCE, writer)
     return base, *(truth(data, policy, writer) / base for policy in fits)
 
 
 def one_fit(data):
+    kinds = (*KINDS, *BLIND)
     results = np.reshape(
-        in_parallel(_one_fit, itertools.product(KINDS, SEEDS)), (len(KINDS), -1, 3)
+        in_parallel(_one_fit, itertools.product(kinds, SEEDS)), (len(kinds), -1, 4)
     )
     table(
-        ["writer", "reference, words per bar", "`--objective paper`", "default"],
         [
-            [kind, f"{r[0, 0]:.2f}", mean(r[:, 1]), mean(r[:, 2])]
-            for kind, r in zip(KINDS, results, strict=True)
+            "writer",
+            "reference, words per bar",
+            "`--objective paper`",
+            "default",
+            "without its TIP term",
+        ],
+        [
+            [kind, f"{r[0, 0]:.2f}", *map(mean, r.T[1:])]
+            for kind, r in zip(kinds, results, strict=True)
         ],
     )
 

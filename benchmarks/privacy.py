@@ -13,8 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.stats import rankdata
 
-from benchmarks.common import NETWORK, main, table
+from benchmarks.common import main, table
 from phrasebar.cli.local.processes import embedded_redis, local_server
+from phrasebar.cli.options import NETWORK
 from phrasebar.client import Client, History, Keyboard, Preferences
 from phrasebar.policy.advice import advice_from_text
 from phrasebar.store.connection import Store

@@ -11,7 +11,7 @@ COPY --from=build /opt/phrasebar /opt/phrasebar
 RUN useradd --uid 10001 --create-home phrasebar \
     && install -d -o phrasebar -m 700 /archive /networks
 # Kernels are compiled on first use, for the processor that runs them.
-ENV PATH=/opt/phrasebar/bin:$PATH NUMBA_CACHE_DIR=/tmp/kernels
+ENV PATH=/opt/phrasebar/bin:$PATH NUMBA_CACHE_DIR=/tmp/kernels MPLCONFIGDIR=/tmp/matplotlib
 USER 10001
 EXPOSE 50051 9464
 ENTRYPOINT ["phrasebar"]
