@@ -33,7 +33,7 @@ from phrasebar.trainer.simulation.typist import Passage, measure_savings, retype
 from phrasebar.v1.suggestion_pb2 import SuggestRequest
 
 KEY_SECONDS = 0.2
-TYPISTS, REVIEWS = 8, 32
+TYPISTS, REVIEWS = 8, 24
 
 
 class PacedKeyboard(Keyboard):
@@ -135,13 +135,14 @@ def requests_of(lexicon, lines, writer):
             )
 
 
-def _type_together(server, scripts, pause):
+def _type_together(server, scripts, pause, arriving=KEY_SECONDS):
     """Each script on a stream of its own. Returns how far the counters rose."""
 
     async def typist(client, script):
-        call, due = client.open_stream(), time.perf_counter() + np.random.uniform(0, pause)
+        call, due = None, time.perf_counter() + np.random.uniform(0, arriving)
         for request in script:
             await asyncio.sleep(due - time.perf_counter())
+            call = call or client.open_stream()
             await call.write(request)
             await call.read()
             due += pause
@@ -168,7 +169,7 @@ def capacity(data):
 
     rows = []
     with deployment(data, POLICY, "--neural", NETWORK) as (server, _, _):
-        for count in (16, 40, 100):
+        for count in (16, 40, 160):
             rose = _type_together(server, list(scripts(count, 100)), KEY_SECONDS)
             per_key = rose["process_cpu_seconds_total"] / (100 * count)
             per_token = rose["process_cpu_seconds_total"] / rose["phrasebar_network_tokens_total"]
@@ -179,10 +180,10 @@ def capacity(data):
                     *(f"{1000 * s:.2f} ms" for s in (per_key, per_token)),
                 ]
             )
-        crowd, chat = list(scripts(1000, 30)), _chat(data, 101_000)
+        crowd, chat = list(scripts(1000, 24)), _chat(data, 101_000)
         for number, script in enumerate(crowd):
             script[0].history.extend(chat[100 * number :][:1000])
-        _type_together(server, crowd, 2.0)
+        _type_together(server, crowd, pause=3, arriving=40)
         status = Path(f"/proc/{server.process.pid}/status").read_text()
         peak = int(status.partition("VmHWM:")[2].split()[0]) >> 10
     table(["typists", "advice came", "server CPU per keystroke", "per token read"], rows)
@@ -193,7 +194,7 @@ def capacity(data):
     model = read_checkpoint(Path(snapshot_download(NETWORK, allow_patterns=list(FILES))))
     llama = llama_cpp_per_token(model, CACHE / "network.gguf", streams=32, context=24)
     rows = [
-        compared("server CPU per keystroke, with 100 typists", per_key, presage, "Presage"),
+        compared("server CPU per keystroke, with 160 typists", per_key, presage, "Presage"),
         compared("the same, per token", per_token, llama, "llama.cpp, 32 streams"),
     ]
     table(COMPARISON, rows)
@@ -222,7 +223,7 @@ def history(data):
     return [
         compared("server CPU per streamed keystroke, with a history", ours, without, "without"),
         compared("a request that brings a new history", spent[0], without, "the same"),
-        compared("a request that brings the same one again", spent[1], without, "the same"),
+        compared("a unary call that brings the same one again", spent[1], without, "the same"),
     ]
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from phrasebar.compiled import Array, entry_kernel, kernel
-from phrasebar.ngram.matching import unaccented
+from phrasebar.ngram.matching import completes, unaccented
 from phrasebar.ngram.vocabulary import Vocabulary
 from phrasebar.policy.parsing import ParsedRequest
 from phrasebar.policy.shape import DEFAULT_WORDS
@@ -46,23 +46,23 @@ class History:
         for message in messages.splitlines():
             text += tokens.tokenize(message)
             text.append(START)
-        # Words that can be typed come last, in order, so that a prefix is a range of them.
-        distinct = set(text) - {START}
-        marks = sorted(word for word in distinct if not tokens.is_word(word))
-        typed = sorted((unaccented(word), word) for word in distinct.difference(marks))
-        words = [START, *marks, *(word for _, word in typed)]
-        self._plain = [""] * (1 + len(marks)) + [w if p == w else p for p, w in typed]
-        self._first_typed, self._known = 1 + len(marks), vocabulary.ids
-        self._ids = ids = {word: number for number, word in enumerate(words)}
-        spellings = _spellings(messages, distinct.difference(vocabulary.ids))
-        self._words = [END, *(spellings.get(word, word) for word in words[1:])]
-
-        numbers = np.array([ids[word] for word in text], np.int32)
-        counts = np.bincount(numbers)
-        offered = [
-            vocabulary.offered.item(self._known[w]) if w in self._known else tokens.is_offerable(w)
-            for w in words
-        ]
+        known, distinct = vocabulary.ids, set(text) - {START}
+        self._keys, words = map(
+            list, zip(("", START), *sorted((_sort_key(w), w) for w in distinct), strict=True)
+        )
+        numbers = np.fromiter(map({w: n for n, w in enumerate(words)}.__getitem__, text), np.int32)
+        counts, spellings = np.bincount(numbers), _spellings(messages, distinct.difference(known))
+        # A server holds a thousand of these, so they share the model's strings where they can.
+        self._known, self._words, offered = known, [END], [False]
+        for number, word in enumerate(words[1:], 1):
+            if (id_ := known.get(word)) is None:
+                self._words.append(spellings.get(word, word))
+                offered.append(tokens.is_offerable(word))
+            else:
+                self._words.append(shared := vocabulary.keys[id_])
+                offered.append(vocabulary.offered.item(id_))
+                if self._keys[number] == word:
+                    self._keys[number] = shared
         self._index = _Index(
             numbers,
             np.argsort(numbers, kind="stable").astype(np.int32),
@@ -74,14 +74,18 @@ class History:
         self._entries = np.empty(FIRST_WORDS * DEFAULT_WORDS, _ENTRY)
 
     def __sizeof__(self) -> int:
-        containers = (self._plain, self._words, self._ids, *self._index)
-        return sum(map(sys.getsizeof, (*containers, *self._ids, *self._ids.values())))
+        own = {text for text in (*self._keys, *self._words) if text not in self._known}
+        return sum(map(sys.getsizeof, (self._keys, self._words, *self._index, *own)))
 
     def advise(self, request: ParsedRequest) -> list[tuple[int, str, float]]:
-        ids, context, prefix = self._ids, request.cursor.context, request.query.prefix
-        last = ids.get(context[-1], -1)
-        before = ids.get(context[-2], -1) if len(context) > 1 else -1
-        skipped = [ids[word] for word in (prefix, *request.unwanted) if word in ids]
+        context, prefix = request.cursor.context, request.query.prefix
+        last = self._number(context[-1])
+        before = self._number(context[-2]) if last > 0 and len(context) > 1 else -1
+        skipped = [
+            self._number(word)
+            for word in (prefix, *request.unwanted)
+            if word and completes(word, prefix)
+        ]
         low, high = self._range(prefix)
         count = _advise(
             self._index, before, last, low, high, np.array(skipped, np.int64), self._entries
@@ -94,8 +98,25 @@ class History:
         return (word for word in words if word not in self._known)
 
     def _range(self, prefix: str) -> tuple[int, int]:
-        low = bisect_left(self._plain, plain := unaccented(prefix), self._first_typed)
-        return low, bisect_left(self._plain, plain + _LAST_CHARACTER, low)
+        plain = unaccented(prefix)
+        low = bisect_left(self._keys, plain or " ")
+        return low, bisect_left(self._keys, plain + _LAST_CHARACTER, low)
+
+    def _number(self, word: str) -> int:
+        """−1 if the writer never wrote it."""
+        if word == START:
+            return 0
+        number = bisect_left(self._keys, key := _sort_key(word))
+        while number < len(self._keys) and self._keys[number] == key:
+            if self._words[number].lower() == word:
+                return number
+            number += 1
+        return -1
+
+
+def _sort_key(word: str) -> str:
+    """Punctuation comes first, and then the words in order, so that a prefix is a range of them."""
+    return unaccented(word) if tokens.is_word(word) else "\0" + word
 
 
 def _spellings(messages: str, words: set[str]) -> dict[str, str]:
@@ -114,7 +135,7 @@ def _advise(
     _fill_masses(index, before, last, low, high)
     masses, count = index.masses, 0
     for word in skipped:
-        masses[word] = 0
+        masses[max(word, 0)] = 0
     for _ in range(FIRST_WORDS):
         best, most = 0, 0.0
         for word in range(low, high):

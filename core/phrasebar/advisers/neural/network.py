@@ -16,7 +16,7 @@ from phrasebar.advisers.neural.checkpoint import Shape
 from phrasebar.compiled import Array
 from phrasebar.errors import ModelError
 
-CACHE_BYTES = 512 << 20
+CACHE_BYTES = 256 << 20
 _MOST_TOKENS = 384
 
 
