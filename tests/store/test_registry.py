@@ -114,7 +114,10 @@ def test_a_stored_registry_implies_its_baseline():
 def test_a_year_of_word_weights_leaves_the_registry_small_and_able_to_roll_back():
     state = Registry().publishing(FIRST.with_words({"lol": 1}), {})
     for night in range(365):
-        state = state.publishing(SECOND.with_words({"lol": 2 + night / 10}), {}, by_trainer=True)
+        before, policy = state, SECOND.with_words({"lol": 2 + night / 10})
+        state = state.publishing(policy, {}, by_trainer=True)
+        assert not state.has_lost(before)
+    assert Registry().publishing(FIRST, {}).has_lost(state)
     assert len(state.records) == 12
     assert state.policy(state.baseline.version).words == {"lol": 1}
     while state.history:

@@ -206,6 +206,12 @@ class Registry(_Frozen):
         is_gone = self.live == self.baseline.version or self.baseline.version not in back.history
         return back._comparing(restart=is_gone)
 
+    def has_lost(self, saved: Self) -> bool:
+        """Whether it lacks a record of an earlier state, other than by pruning."""
+        is_pruned = sum("words" in record.policy for record in self.records) >= KEPT_WITH_WORDS
+        missing = (record for record in saved.records if record not in self.records)
+        return any(not (is_pruned and "words" in record.policy) for record in missing)
+
     def remembering(self, saved: Self) -> Self:
         """Take back what a wipe lost. Of the two choices of live policy, the later stands."""
         newer = [record for record in self.records if record not in saved.records]

@@ -29,7 +29,7 @@ DryRun = Annotated[bool, Option("--dry-run", help="Decide, but publish nothing."
 PolicyName = Annotated[
     str | None, Option(help="A policy file or preset. Default: the preset that suits the log.")
 ]
-MAX_BARS = 200_000  # bounds the time and memory of a run
+MAX_BARS = 100_000  # bounds the time and memory of a run
 
 app = Typer()
 

@@ -31,9 +31,11 @@ class LoggedBatch(Bars):
         log: schema.Log,
         reward: Reward = word_accepted,
         timing: Timing | None = None,
+        is_checked: bool = False,
     ) -> None:
         """`timing` is that of the policies to be scored."""
-        schema.check_shape(log)
+        if not is_checked:
+            schema.check_shape(log)
         self.log, self._reward, self._timing = log, reward, timing
         self.columns = columns = schema.Columns(log)
         self.is_imported = schema.IMPORTED in pc.unique(log["policy_version"]).to_pylist()
@@ -66,7 +68,9 @@ class LoggedBatch(Bars):
         return batch
 
     def take(self, rows: Array) -> "LoggedBatch":
-        part = LoggedBatch(self.lexicon, self.log.take(rows), self._reward, self._timing)
+        part = LoggedBatch(
+            self.lexicon, self.log.take(rows), self._reward, self._timing, is_checked=True
+        )
         part.space, part.queries = self.space, self.queries.take(rows)
         part.timing_log_ratios = self.timing_log_ratios[rows]
         return part

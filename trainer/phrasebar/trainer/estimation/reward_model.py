@@ -18,7 +18,7 @@ from phrasebar.trainer.estimation.logit import Choices, fit_logit
 from phrasebar.trainer.estimation.word_offsets import Evidence, expected_counts
 
 _RAREST = 1e-9
-_MOST_BARS = 30_000  # ample for the coefficients; the offsets learn from all
+_MOST_BARS = 15_000  # ample for the coefficients; the offsets learn from all
 _MOST_STARTS = 10_000
 _OFFSET_ROUNDS = 4
 _MANY = (2, 3, 4)  # words of one kind in a phrase

@@ -159,8 +159,7 @@ class Archive:
             saved = registry.Registry.parse(path.read_bytes())
             if registry_io.restore_registry(store, saved):
                 log.warning("restored the registry from the archive", extra={"live": saved.live})
-            records = registry_io.read_registry(store).records
-            if any(record not in records for record in saved.records):
+            if registry_io.read_registry(store).has_lost(saved):
                 # Redis was wiped and then written to.
                 registry_io.update_registry(store, lambda state: state.remembering(saved))
         current = registry_io.read_registry(store)
