@@ -175,7 +175,7 @@ def baseline(data, writers=10_000, messages=2):
     The policies differ only in sharpness. The baseline's is set so that the true gain is near 5%.
     """
     lexicon, retyped = data.lexicon, _texts(data, "chat")[0][:6000]
-    softer = DEFAULT.with_vector(DEFAULT.vector * 0.34)
+    softer = DEFAULT.with_vector(DEFAULT.vector * 0.25)
     pools = np.array([_per_message(lexicon, policy, retyped) for policy in (DEFAULT, softer)])
     rates, rows = pools[..., 1].sum(axis=1) / pools[..., 0].sum(axis=1), []
     for name, arms in (("none", (0, 0)), (f"{rates[0] / rates[1] - 1:.1%}", (0, 1))):
