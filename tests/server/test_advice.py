@@ -9,12 +9,12 @@ import sys
 import grpc
 import pytest
 
+from phrasebar.advisers.network_queue import NetworkQueue
 from phrasebar.advisers.neural.preparing import open_reader, prepare
 from phrasebar.advisers.prompts import Prompt
 from phrasebar.client import Client, ClientError, History
 from phrasebar.policy.presets import DEFAULT
 from phrasebar.server import limits
-from phrasebar.server.network_queue import NetworkQueue
 from phrasebar.v1.suggestion_pb2 import PRIVACY_INCOGNITO, PRIVACY_SECRET, SuggestRequest
 from tests.corpus import reviews
 from tests.support import eventually, metric, refusal, result, stored_events, ticket_of

@@ -47,9 +47,8 @@ class History:
             text += tokens.tokenize(message)
             text.append(START)
         known, distinct = vocabulary.ids, set(text) - {START}
-        self._keys, words = map(
-            list, zip(("", START), *sorted((_sort_key(w), w) for w in distinct), strict=True)
-        )
+        in_order = [("", START), *sorted((_sort_key(word), word) for word in distinct)]
+        self._keys, words = [key for key, _ in in_order], [word for _, word in in_order]
         numbers = np.fromiter(map({w: n for n, w in enumerate(words)}.__getitem__, text), np.int32)
         counts, spellings = np.bincount(numbers), _spellings(messages, distinct.difference(known))
         # A server holds a thousand of these, so they share the model's strings where they can.

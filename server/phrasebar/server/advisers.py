@@ -5,13 +5,13 @@ from pathlib import Path
 
 from phrasebar.advisers.advising import Adviser
 from phrasebar.advisers.history import History
+from phrasebar.advisers.network_queue import NetworkQueue
 from phrasebar.advisers.neural.preparing import open_reader
 from phrasebar.advisers.prompts import Prompt
 from phrasebar.cache import Cache
 from phrasebar.policy.lexicon import Lexicon
 from phrasebar.policy.parsing import EMPTY_REQUEST
 from phrasebar.server.metrics import Metrics
-from phrasebar.server.network_queue import NetworkQueue
 from phrasebar.text.cursor import Cursor
 
 _HISTORY_MEBIBYTES = 256
