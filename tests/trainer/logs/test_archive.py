@@ -8,7 +8,7 @@ import duckdb
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from phrasebar.errors import ConfigError, LogError, StoreError
@@ -181,6 +181,7 @@ def test_bad_events_are_set_aside_whole_and_counted(store, archive):
 @given(
     st.lists(st.tuples(st.integers(0, 60), st.integers(0, 255)), max_size=3), st.binary(max_size=8)
 )
+@example([(59, 193)], b"")  # makes a log propensity of −4 billion
 def test_a_fuzzed_event_is_refused_or_can_be_scored(lexicon, edits, tail):
     data = bytearray(event(1, words=1, age_days=time.time() / 86400 - 20_000))
     for place, byte in edits:

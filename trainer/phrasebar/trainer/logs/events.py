@@ -1,6 +1,5 @@
 """From an entry of the Redis stream to a row of the log."""
 
-import math
 import operator
 import time
 from typing import Any
@@ -13,6 +12,7 @@ from phrasebar.store.events import EVENT_FORMAT
 from phrasebar.trainer.logs import schema
 from phrasebar.v1.event_pb2 import Event, Ticket
 
+_LEAST_LOG_PROPENSITY = -750.0  # below this a double is 0, and nothing could be drawn
 _LARGEST_EVENT = 1 << 20
 _TICKET_COLUMNS = [name for name in schema.SCHEMA.names if name in Ticket.DESCRIPTOR.fields_by_name]
 _read_ticket = operator.attrgetter(*_TICKET_COLUMNS)
@@ -46,7 +46,7 @@ def parse_event(data: bytes) -> dict[str, Any]:
         raise LogError("no id, or an impossible time")
     if not (schema.has_bar_shape(phrases, propensities) and len(shown) == len(phrases)):
         raise LogError("its phrases do not make a bar")
-    if not (math.isfinite(sum(propensities)) and max(propensities) <= 0):
+    if not all(_LEAST_LOG_PROPENSITY <= value <= 0 for value in propensities):
         raise LogError("an impossible propensity")
     if row["timing_probability"] is not None and not 0 < row["timing_probability"] <= 1:
         raise LogError("an impossible propensity")
