@@ -111,6 +111,13 @@ def test_a_stored_registry_implies_its_baseline():
     assert (stored.baseline.version, stored.baseline.since_ms) == (FIRST.version, state.live_ms)
 
 
+@pytest.mark.parametrize("source", ["operator", "train"])
+def test_a_stored_canary_is_the_trainers_only_if_its_record_says_so(source):
+    state = Registry().publishing(FIRST, {"source": source}, 0.5)
+    stored = state.model_dump_json(exclude={"baseline": True, "canary": {"by_trainer"}})
+    assert Registry.parse(stored.encode()).canary.by_trainer == (source == "train")
+
+
 def test_a_year_of_word_weights_leaves_the_registry_small_and_able_to_roll_back():
     state = Registry().publishing(FIRST.with_words({"lol": 1}), {})
     for night in range(365):

@@ -32,6 +32,10 @@ class Record(_Frozen):
     published_at: float | None = None
     evidence: dict[str, Any] = {}
 
+    @property
+    def is_trained(self) -> bool:
+        return str(self.evidence.get("source")).startswith("train")
+
 
 class Canary(_Frozen):
     version: str
@@ -107,10 +111,17 @@ class Registry(_Frozen):
         lineage = [
             record for record in self.records if record.version in (*self.history, self.live)
         ]
-        by_hand = [r for r in lineage if not str(r.evidence.get("source")).startswith("train")]
+        by_hand = [record for record in lineage if not record.is_trained]
         version = by_hand[-1].version if by_hand else self.live
         differs = version != self.live or bool(self.canary)
-        return self._with(baseline=Baseline(version=version, since_ms=self.rollout_ms * differs))
+        baseline, canary = (
+            Baseline(version=version, since_ms=self.rollout_ms * differs),
+            self.canary,
+        )
+        if canary:  # a registry that lacks a baseline does not say whose canary it is, either
+            own = [record.is_trained for record in self.records if record.version == canary.version]
+            canary = canary.model_copy(update={"by_trainer": any(own[-1:])})
+        return self._with(baseline=baseline, canary=canary)
 
     def _with_implied_history(self) -> Self:
         """A stored registry may lack the history and the times. Its records imply them."""
@@ -160,12 +171,11 @@ class Registry(_Frozen):
         added = self._with(records=(*self.records, record)) if is_new else self
         if is_live or not canary_share:
             return added._switching(policy.version)._comparing(restart=not by_trainer)._pruned()
-        salt = len(self.records)
         canary = Canary(
             version=policy.version,
             share=canary_share,
             since=now / 1000,
-            salt=salt,
+            salt=len(self.records),
             by_trainer=by_trainer,
         )
         return added._with(canary=canary, rollout_ms=now)._comparing(restart=False)._pruned()
