@@ -9,7 +9,7 @@ function replay({ settings = {}, steps }) {
   const field = new TextField(outbox, settings);
   const stream = { history: NO_MESSAGES };
   const requestId = (late) => String(field.edits - Number(late));
-  const complete = (offer) => ({ logPropensities: [], deleteBefore: "", deleteAfter: "", ...offer });
+  const complete = (offer) => ({ logPropensities: [], joinsNext: [], deleteBefore: "", deleteAfter: "", ...offer });
   const actions = {
     type: (text) => field.type(text),
     backspace: () => field.backspace(),

@@ -14,7 +14,16 @@ from phrasebar.v1.suggestion_pb2 import SuggestRequest, SuggestResponse
 from tests.support import ROOT, program
 
 CASES = json.loads((ROOT / "client/keyboard-cases.json").read_text("utf-8"))
-KEYS = [*"abé5 ,.'’\"“«»(€#-´\n你𝒶🎉", "e\u0301", "👍🏽", "🇳🇱", "👨‍👩‍👧", "so good", "Straße", ""]
+KEYS = [
+    *"abé5 ,.'’\"“«»(€#-´\n你ㅎ하학𝒶🎉",
+    "e\u0301",
+    "👍🏽",
+    "🇳🇱",
+    "👨‍👩‍👧",
+    "so good",
+    "Straße",
+    "",
+]
 
 
 def as_json(message):
@@ -98,6 +107,7 @@ def random_step(draw, field, number):
         spans = {
             "deleteBefore": before[len(before) - draw.randint(0, 2) :],
             "deleteAfter": after[:1],
+            "joinsNext": [word == "l’" for word in words] if "l’" in words else [],
         }
         return {"slot": slot, "words": words, "insertions": [f" {w}" for w in words]} | spans
 

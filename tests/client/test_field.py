@@ -85,7 +85,7 @@ def test_backspace_undoes_acceptances_and_then_deletes_graphemes(field, outbox):
 
 @pytest.mark.parametrize(
     ("word", "key", "text"),
-    [("so", "g", "so g"), ("so", ",", "so,"), ("so", " ", "so "), ("l’", "é", "l’é")],
+    [("so", "g", "so g"), ("so", ",", "so,"), ("so", " ", "so ")],
 )
 def test_an_accepted_word_brings_its_space_only_where_one_belongs(field, word, key, text):
     show(field, b"1", word)

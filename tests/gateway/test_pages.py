@@ -147,7 +147,7 @@ def test_long_words_show_whole_and_small_ones_suit_a_thumb(tab, site):
     visit(tab, site.address, PHONE)
     write(tab, "We were disa")
     words = ["disappointed", "disappointing", "disappointment"]
-    rest = {"logPropensities": [], "deleteBefore": "disa", "deleteAfter": ""}
+    rest = {"logPropensities": [], "joinsNext": [], "deleteBefore": "disa", "deleteAfter": ""}
     phrases = [[word, "a", ",", "in"] for word in words]
     offers = [{"words": p, "insertions": p, "slot": i} | rest for i, p in enumerate(phrases)]
     tab.js(f"""(attachment.keyboard.forget("x"), attachment.keyboard.show({{

@@ -4,6 +4,7 @@ import re
 import unicodedata
 
 _JOINER = "\u200d"
+_JOINS_WORDS = "'’-_\u200c\u200d"
 # Besides marks: joiners, Thai and Lao AM, Hangul vowels and finals, skin tones and flag tags.
 _EXTENDS = re.compile(
     "[\u200c\u200d\u0e33\u0eb3\u1160-\u11ff\U0001f3fb-\U0001f3ff\U000e0020-\U000e007f]"
@@ -14,6 +15,17 @@ _FLAG_LETTERS = re.compile("[\U0001f1e6-\U0001f1ff]*\\Z")
 
 def is_in_word(character: str) -> bool:
     return unicodedata.category(character)[0] in "LMN"
+
+
+def continues_word(text: str) -> bool:
+    return bool(text) and all(is_in_word(c) or c in _JOINS_WORDS for c in text)
+
+
+def builds_on(character: str, text: str) -> bool:
+    """Whether one more key can make the text of the character, as in Korean ㅎ, 하, 학, 하가."""
+    before, after = (unicodedata.normalize("NFKD", each) for each in (character, text))
+    is_letters = all(map(continues_word, (character, text)))
+    return is_letters and len(text) <= 2 and text != character and len(after) >= len(before)
 
 
 def is_pictograph(character: str) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from phrasebar.client.characters import is_in_word, last_grapheme, sendable
+from phrasebar.client.characters import builds_on, continues_word, last_grapheme, sendable
 from phrasebar.client.history import History, as_history
 from phrasebar.client.outbox import Outbox
 from phrasebar.client.outcomes import OutcomeTracker, ShownBar
@@ -15,7 +15,6 @@ from phrasebar.v1 import suggestion_pb2 as api
 
 _WINDOW_BEFORE, _WINDOW_AFTER, WINDOW_OF_REPLY = 1000, 100, 1000  # all that the server reads
 _MOST_PASSED_OVER = 96
-_JOINS_WORDS = "'’-_\u200c\u200d"
 _TYPED = 255
 
 
@@ -45,12 +44,12 @@ class Slot(NamedTuple):
         return sum(self.suggestion.log_propensities[self.taken :])
 
 
-class _Undo(NamedTuple):
+class _Acceptance(NamedTuple):
     start: int
     deleted_before: str
     deleted_after: str
     slot: Slot
-    finished: bool
+    owes_space: bool
 
 
 def _shared_start(one: str, other: str) -> int:
@@ -80,10 +79,9 @@ class TextField:
         self._lock = threading.RLock()
         self._edits = 0
         self._answered = -1  # the number of edits when the bar was last filled
-        self._finished = False  # the last edit accepted a word, whose space is still owed
-        self._dead_key: int | None = None  # where one was typed while that space was owed
+        self._dead_key: int | None = None  # where one was typed while a word's space was owed
         self._passed_over: list[str] = []
-        self._undos: list[_Undo] = []
+        self._accepted: list[_Acceptance] = []  # since the last edit of another kind
         self._origins = bytearray()  # for each character, the slot that it came from
         self._left_out_words = False  # the last request could not hold all the preferences
 
@@ -112,18 +110,18 @@ class TextField:
     def type(self, text: str) -> None:
         """Insert at the cursor. A word typed straight after an accepted one gets its space."""
         with self._lock:
-            at, owed = self.cursor, self._finished
-            space = " " * (owed and needs_space(self.text[max(at - _WINDOW_BEFORE, 0) : at], text))
+            at, owed = self.cursor, self._accepted and self._accepted[-1].owes_space
+            space = " " if owed and needs_space(self._before, text) else ""
             self._replace(at, at, space + text, _TYPED)
-            self._note_typing(text)
+            self._note_typing(text, len(text))
             self._dead_key = at if owed and text in DEAD_KEYS else None
 
     def backspace(self) -> None:
         """Undo the last acceptance if nothing came after it; otherwise delete one character."""
         with self._lock:
             self._outcomes.abandon_episode()
-            if self._undos:
-                self._undo(self._undos.pop())
+            if self._accepted:
+                self._undo(self._accepted.pop())
             elif self.cursor:
                 recent = self.text[max(self.cursor - 32, 0) : self.cursor]
                 self._replace(self.cursor - len(last_grapheme(recent)), self.cursor, "", _TYPED)
@@ -142,8 +140,14 @@ class TextField:
                 return
             at, typed = self.cursor, text[self.cursor : cursor]
             is_inserted = typed and text == self.text[:at] + typed + self.text[at:]
-            if is_inserted and (len(typed) == 1 or self._finished):
+            if is_inserted and (len(typed) == 1 or self._accepted):
                 self.type(typed)
+                return
+            built = text[at - 1 : cursor]
+            is_rebuilt = at and text == self.text[: at - 1] + built + self.text[at:]
+            if is_rebuilt and not self._accepted and builds_on(self.text[at - 1], built):
+                self._replace(at - 1, at, built, _TYPED)
+                self._note_typing(built, len(built) - 1)
                 return
             if (
                 (key := self._dead_key)
@@ -170,13 +174,14 @@ class TextField:
                 (suggestion.delete_before, suggestion.delete_after) if first else ("", "")
             )
             start = self.cursor - len(before)
-            self._undos.append(_Undo(start, before, after, offer, self._finished))
+            joins = suggestion.joins_next[offer.taken : taken]
+            self._accepted.append(_Acceptance(start, before, after, offer, not any(joins[-1:])))
             inserted = "".join(suggestion.insertions[offer.taken : taken])
             self._replace(start, self.cursor + len(after), inserted, slot)
             self._outcomes.credit(offer.bar, slot, taken)
-            gained = sum(len(word) + 1 for word in offer.words[:words]) - len(before)
+            gained = sum(len(word) + 1 for word in offer.words[:words]) - sum(joins) - len(before)
             self._outcomes.keystroke(gained, ends_word=True)
-            self._finished, self._passed_over = True, []
+            self._passed_over = []
             self._edited(offer._replace(taken=taken) if taken < len(suggestion.words) else None)
             return True
 
@@ -204,13 +209,12 @@ class TextField:
             request = api.SuggestRequest(request_id=str(self._edits), privacy=preferences.privacy)
             if preferences.privacy == api.PRIVACY_SECRET:
                 return request  # a password does not leave the device
-            before = self.text[max(self.cursor - _WINDOW_BEFORE, 0) : self.cursor]
             after = self.text[self.cursor : self.cursor + _WINDOW_AFTER]
-            request.text_before_cursor = sendable(before)
+            request.text_before_cursor = sendable(self._before)
             request.text_after_cursor = sendable(after)
             request.reply_to = self._reply_to
             request.count, request.max_words = preferences.count, preferences.max_words
-            request.writer_id, request.word_finished = self._writer_id, self._finished
+            request.writer_id, request.word_finished = self._writer_id, bool(self._accepted)
             self._left_out_words = False
             for name in ("blocked_words", "personal_words"):
                 words, sent = getattr(preferences, name), getattr(request, name)
@@ -254,22 +258,26 @@ class TextField:
             self.slots = slots
             return True
 
-    def _note_typing(self, text: str) -> None:
-        in_word = bool(text) and all(is_in_word(c) or c in _JOINS_WORDS for c in text)
-        self._outcomes.keystroke(len(text), ends_word=not in_word)
+    @property
+    def _before(self) -> str:
+        return self.text[max(self.cursor - _WINDOW_BEFORE, 0) : self.cursor]
+
+    def _note_typing(self, text: str, gained: int) -> None:
+        in_word = continues_word(text)
+        self._outcomes.keystroke(gained, ends_word=not in_word)
         offered = [slot.words[0] for slot in self.slots if slot]
         self._restart((self._passed_over + offered)[-_MOST_PASSED_OVER:] if in_word else [])
 
     def _restart(self, passed_over: Sequence[str] = ()) -> None:
-        self._finished, self._passed_over, self._undos = False, list(passed_over), []
+        self._passed_over, self._accepted = list(passed_over), []
         self._edited(None)
 
-    def _undo(self, undo: _Undo) -> None:
+    def _undo(self, undo: _Acceptance) -> None:
         slot = undo.slot
         self._replace(undo.start, self.cursor, undo.deleted_before + undo.deleted_after, _TYPED)
         self.cursor -= len(undo.deleted_after)
         self._outcomes.credit(slot.bar, slot.suggestion.slot, slot.taken)
-        self._finished, self._passed_over = undo.finished, [] if slot.taken else slot.words[:1]
+        self._passed_over = [] if slot.taken else slot.words[:1]
         self._edited(slot if slot.taken else None)
 
     def _replace(self, start: int, end: int, text: str, origin: int) -> None:

@@ -10,7 +10,7 @@ DEAD_KEYS = frozenset("´`^ˆ¨~˜'\"")  # shown alone until the next key makes 
 
 
 def needs_space(before: str, text: str) -> bool:
-    if not (before and text) or before[-1] in "'’":  # as after French l'
+    if not (before and text):
         return False
     if partner := _PARTNERS.get(first := text[0]):
         opened, closed = before.count(partner), before.count(first)

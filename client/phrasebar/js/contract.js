@@ -8,6 +8,7 @@
  * @property {string} deleteBefore
  * @property {string} deleteAfter
  * @property {number} slot
+ * @property {boolean[]} joinsNext Empty if no word does.
  */
 
 /**

@@ -4,7 +4,7 @@
 import { WINDOW_AFTER, WINDOW_BEFORE, WINDOW_OF_REPLY } from "./contract.js";
 import { asHistory } from "./history.js";
 import { OutcomeTracker } from "./outcomes.js";
-import { codePoints, head, lastGrapheme, needsSpace, sendable, tail } from "./text.js";
+import { buildsOn, codePoints, continuesWord, head, lastGrapheme, needsSpace, sendable, tail } from "./text.js";
 
 /** @import { Outcome, Privacy, Suggestion, SuggestResponse } from "./contract.js" */
 /** @import { History } from "./history.js" */
@@ -22,7 +22,6 @@ import { codePoints, head, lastGrapheme, needsSpace, sendable, tail } from "./te
  */
 
 const MOST_PASSED_OVER = 96;
-const IN_WORD = /^(?:[\p{L}\p{M}\p{N}'’_-]|\u200c|\u200d)+$/u;
 const DEAD_KEY = /^[´`^ˆ¨~˜'"]$/; // shown alone until the next key makes a letter of it
 const PRIVACIES = ["PRIVACY_UNSPECIFIED", "PRIVACY_INCOGNITO", "PRIVACY_SECRET"];
 
@@ -54,12 +53,11 @@ export class TextField extends EventTarget {
   #outcomes;
   #edits = 0;
   #answered = -1; // the number of edits when the bar was last filled
-  #finished = false; // the last edit accepted a word, whose space is still owed
-  #deadKey = 0; // where one was typed while that space was owed
+  #deadKey = 0; // where one was typed while a word's space was owed
   /** @type {string[]} */
   #passedOver = [];
-  /** @type {{start: number, slot: Slot, finished: boolean}[]} */
-  #undos = [];
+  /** @type {{start: number, slot: Slot, owesSpace: boolean}[]} Since the last edit of another kind. */
+  #accepted = [];
 
   /** @param {Outbox} outbox @param {Settings} settings */
   constructor(outbox, settings = {}) {
@@ -100,37 +98,33 @@ export class TextField extends EventTarget {
 
   /** The text without the last acceptance, or null if something came after that. */
   get textIfUndone() {
-    const undo = this.#undos.at(-1);
+    const undo = this.#accepted.at(-1);
     if (!undo) return null;
     return this.text.slice(0, undo.start) + undo.slot.deleteBefore + undo.slot.deleteAfter + this.text.slice(this.cursor);
   }
 
   /** Whether typing this would bring the space of an accepted word. @param {string} text */
   owesSpace(text) {
-    return this.#finished && needsSpace(this.#before, text);
+    return Boolean(this.#accepted.at(-1)?.owesSpace) && needsSpace(this.#before, text);
   }
 
   /** Insert at the cursor. A word typed straight after an accepted one gets its space. @param {string} text */
   type(text) {
-    const deadKey = this.#finished && DEAD_KEY.test(text) ? this.cursor : 0;
-    const inWord = IN_WORD.test(text);
+    const deadKey = this.#accepted.at(-1)?.owesSpace && DEAD_KEY.test(text) ? this.cursor : 0;
     this.#replace(this.cursor, this.cursor, this.owesSpace(text) ? ` ${text}` : text);
-    this.#outcomes.keystroke(codePoints(text), !inWord);
-    const offered = this.slots.flatMap((slot) => (slot ? [slot.words[0]] : []));
-    this.#restart(inWord ? [...this.#passedOver, ...offered].slice(-MOST_PASSED_OVER) : []);
+    this.#noteTyping(text, codePoints(text));
     this.#deadKey = deadKey;
   }
 
   /** Undo the last acceptance if nothing came after it; otherwise delete one character. */
   backspace() {
     this.#outcomes.abandonEpisode();
-    const undo = this.#undos.pop();
+    const undo = this.#accepted.pop();
     if (undo) {
-      const { start, slot, finished } = undo;
+      const { start, slot } = undo;
       this.#replace(start, this.cursor, slot.deleteBefore + slot.deleteAfter);
       this.cursor -= slot.deleteAfter.length;
       this.#outcomes.credit(slot.bar, slot.suggestion.slot, slot.taken);
-      this.#finished = finished;
       this.#passedOver = slot.taken ? [] : [slot.words[0]];
       this.#edited(slot.taken ? slot : null);
     } else if (this.cursor) {
@@ -149,7 +143,15 @@ export class TextField extends EventTarget {
     if (text === this.text && cursor === this.cursor) return;
     const typed = text.slice(this.cursor, cursor);
     const isInserted = typed && text === this.text.slice(0, this.cursor) + typed + this.text.slice(this.cursor);
-    if (isInserted && (this.#finished || codePoints(typed) === 1)) return this.type(typed);
+    if (isInserted && (this.#accepted.length || codePoints(typed) === 1)) return this.type(typed);
+    const last = tail(this.#before, 1);
+    const start = this.cursor - last.length;
+    const built = text.slice(start, cursor);
+    const isRebuilt = text === this.text.slice(0, start) + built + this.text.slice(this.cursor);
+    if (isRebuilt && !this.#accepted.length && buildsOn(last, built)) {
+      this.#replace(start, this.cursor, built);
+      return this.#noteTyping(built, codePoints(built) - 1);
+    }
     const key = this.#deadKey;
     const isAccented = key && text.startsWith(this.text.slice(0, key)) && /^\p{L}/u.test(text.slice(key));
     this.text = isAccented ? `${text.slice(0, key)} ${text.slice(key)}` : text;
@@ -165,11 +167,12 @@ export class TextField extends EventTarget {
     const accepted = slot.words.slice(0, words);
     const taken = slot.taken + accepted.length;
     const start = this.cursor - slot.deleteBefore.length;
-    this.#undos.push({ start, slot, finished: this.#finished });
+    const joins = slot.suggestion.joinsNext.slice(slot.taken, taken);
+    this.#accepted.push({ start, slot, owesSpace: !joins.at(-1) });
     this.#replace(start, this.cursor + slot.deleteAfter.length, slot.insertions.slice(0, words).join(""));
     this.#outcomes.credit(slot.bar, index, taken);
-    this.#outcomes.keystroke(codePoints(`${accepted.join(" ")} `) - codePoints(slot.deleteBefore), true);
-    this.#finished = true;
+    const gained = codePoints(`${accepted.join(" ")} `) - joins.filter(Boolean).length - codePoints(slot.deleteBefore);
+    this.#outcomes.keystroke(gained, true);
     this.#passedOver = [];
     this.#edited(accepted.length < slot.words.length ? new Slot(slot.suggestion, slot.bar, taken) : null);
     return true;
@@ -209,7 +212,7 @@ export class TextField extends EventTarget {
       privacy: privacy === "PRIVACY_UNSPECIFIED" ? undefined : privacy, // the gateway reads names slowly
       textBeforeCursor: sendable(this.#before),
       textAfterCursor: sendable(head(this.text.slice(this.cursor), WINDOW_AFTER)),
-      wordFinished: this.#finished,
+      wordFinished: this.#accepted.length > 0,
       passedOverWords: this.#passedOver,
       continuing: kept ? { slot: kept.suggestion.slot, nextWord: kept.words[0] } : undefined,
       replyTo: this.#replyTo,
@@ -242,9 +245,17 @@ export class TextField extends EventTarget {
     this.cursor = start + text.length;
   }
 
+  /** @param {string} text @param {number} gained */
+  #noteTyping(text, gained) {
+    const inWord = continuesWord(text);
+    this.#outcomes.keystroke(gained, !inWord);
+    const offered = this.slots.flatMap((slot) => (slot ? [slot.words[0]] : []));
+    this.#restart(inWord ? [...this.#passedOver, ...offered].slice(-MOST_PASSED_OVER) : []);
+  }
+
   /** @param {string[]} passedOver */
   #restart(passedOver = []) {
-    [this.#finished, this.#passedOver, this.#undos] = [false, passedOver, []];
+    [this.#passedOver, this.#accepted] = [passedOver, []];
     this.#edited();
   }
 

@@ -36,6 +36,18 @@ export function difference(from, to, cursor = 0) {
 /** @param {string} text @param {number} offset */
 const isInsidePair = (text, offset) => (text.codePointAt(offset - 1) ?? 0) > 0xffff;
 
+/** @param {string} text */
+export const continuesWord = (text) => /^(?:[\p{L}\p{M}\p{N}'’_-]|\u200c|\u200d)+$/u.test(text);
+
+/**
+ * Whether one more key can make the text of the character, as in Korean ㅎ, 하, 학, 하가.
+ * @param {string} character @param {string} text
+ */
+export function buildsOn(character, text) {
+  const [before, after] = [character, text].map((each) => codePoints(each.normalize("NFKD")));
+  return [character, text].every(continuesWord) && codePoints(text) <= 2 && text !== character && after >= before;
+}
+
 const OPENS = /^[\p{L}\p{N}\p{Ps}\p{Sc}\p{So}\u{1f000}-\u{1faff}¿¡#&]/u;
 // Quotes that open in one language and close in another, each with the quote that it would close.
 const PARTNERS = new Map([['"', '"'], ["“", "„"], ["‘", "‚"], ["«", "»"], ["»", "«"]]);
@@ -45,7 +57,7 @@ const PARTNERS = new Map([['"', '"'], ["“", "„"], ["‘", "‚"], ["«", "»
  * @param {string} before @param {string} text
  */
 export function needsSpace(before, text) {
-  if (!before || /['’]$/.test(before)) return false; // as after French l'
+  if (!before) return false;
   const partner = PARTNERS.get(text[0]);
   if (!partner) return OPENS.test(text);
   const [opened, closed] = [partner, text[0]].map((quote) => before.split(quote).length - 1);

@@ -24,33 +24,33 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dphrasebar/v1/suggestion.proto\x12\x0cphrasebar.v1\"\xea\x02\n\x0eSuggestRequest\x12\x1a\n\x12text_before_cursor\x18\x01 \x01(\t\x12\x19\n\x11text_after_cursor\x18\x02 \x01(\t\x12\r\n\x05\x63ount\x18\x03 \x01(\r\x12\x11\n\tmax_words\x18\x04 \x01(\r\x12\x11\n\twriter_id\x18\x05 \x01(\t\x12\x12\n\nrequest_id\x18\x06 \x01(\t\x12&\n\x07privacy\x18\x07 \x01(\x0e\x32\x15.phrasebar.v1.Privacy\x12\x15\n\rblocked_words\x18\x08 \x03(\t\x12\x16\n\x0epersonal_words\x18\t \x03(\t\x12\x19\n\x11passed_over_words\x18\n \x03(\t\x12,\n\ncontinuing\x18\x0b \x01(\x0b\x32\x18.phrasebar.v1.Continuing\x12\x15\n\rword_finished\x18\x0c \x01(\x08\x12\x10\n\x08reply_to\x18\r \x01(\t\x12\x0f\n\x07history\x18\x0e \x03(\t\"-\n\nContinuing\x12\x0c\n\x04slot\x18\x01 \x01(\r\x12\x11\n\tnext_word\x18\x02 \x01(\t\"\x8a\x01\n\x0fSuggestResponse\x12-\n\x0bsuggestions\x18\x01 \x03(\x0b\x32\x18.phrasebar.v1.Suggestion\x12\x0e\n\x06ticket\x18\x02 \x01(\x0c\x12\x16\n\x0epolicy_version\x18\x03 \x01(\t\x12\x12\n\nrequest_id\x18\x04 \x01(\t\x12\x0c\n\x04shed\x18\x05 \x01(\x08\"\x9c\x01\n\nSuggestion\x12\r\n\x05words\x18\x01 \x03(\t\x12\x18\n\x10log_propensities\x18\x02 \x03(\x01\x12\x16\n\x0elog_propensity\x18\x03 \x01(\x01\x12\x15\n\rdelete_before\x18\x04 \x01(\t\x12\x14\n\x0c\x64\x65lete_after\x18\x05 \x01(\t\x12\x12\n\ninsertions\x18\x06 \x03(\t\x12\x0c\n\x04slot\x18\x07 \x01(\r\"@\n\x15ReportOutcomesRequest\x12\'\n\x08outcomes\x18\x01 \x03(\x0b\x32\x15.phrasebar.v1.Outcome\"y\n\x07Outcome\x12\x0e\n\x06ticket\x18\x01 \x01(\x0c\x12\x0c\n\x04slot\x18\x02 \x01(\r\x12\x16\n\x0ewords_accepted\x18\x03 \x01(\r\x12\x10\n\x08revision\x18\x04 \x01(\r\x12&\n\x07\x65pisode\x18\x05 \x01(\x0b\x32\x15.phrasebar.v1.Episode\"F\n\x07\x45pisode\x12\x12\n\nkeystrokes\x18\x01 \x01(\r\x12\x13\n\x0bwords_shown\x18\x02 \x01(\r\x12\x12\n\ncharacters\x18\x03 \x01(\r\"G\n\x16ReportOutcomesResponse\x12-\n\x08statuses\x18\x01 \x03(\x0e\x32\x1b.phrasebar.v1.OutcomeStatus*M\n\x07Privacy\x12\x17\n\x13PRIVACY_UNSPECIFIED\x10\x00\x12\x15\n\x11PRIVACY_INCOGNITO\x10\x01\x12\x12\n\x0ePRIVACY_SECRET\x10\x02*\xa3\x01\n\rOutcomeStatus\x12\x1e\n\x1aOUTCOME_STATUS_UNSPECIFIED\x10\x00\x12\x19\n\x15OUTCOME_STATUS_STORED\x10\x01\x12\x1d\n\x19OUTCOME_STATUS_BAD_TICKET\x10\x02\x12\x1a\n\x16OUTCOME_STATUS_EXPIRED\x10\x03\x12\x1c\n\x18OUTCOME_STATUS_NOT_SHOWN\x10\x04\x32\x8a\x02\n\x11SuggestionService\x12\x46\n\x07Suggest\x12\x1c.phrasebar.v1.SuggestRequest\x1a\x1d.phrasebar.v1.SuggestResponse\x12P\n\rSuggestStream\x12\x1c.phrasebar.v1.SuggestRequest\x1a\x1d.phrasebar.v1.SuggestResponse(\x01\x30\x01\x12[\n\x0eReportOutcomes\x12#.phrasebar.v1.ReportOutcomesRequest\x1a$.phrasebar.v1.ReportOutcomesResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dphrasebar/v1/suggestion.proto\x12\x0cphrasebar.v1\"\xf9\x02\n\x0eSuggestRequest\x12\x1a\n\x12text_before_cursor\x18\x01 \x01(\t\x12\x19\n\x11text_after_cursor\x18\x02 \x01(\t\x12\r\n\x05\x63ount\x18\x03 \x01(\r\x12\x11\n\tmax_words\x18\x04 \x01(\r\x12\x11\n\twriter_id\x18\x05 \x01(\t\x12\x12\n\nrequest_id\x18\x06 \x01(\t\x12&\n\x07privacy\x18\x07 \x01(\x0e\x32\x15.phrasebar.v1.Privacy\x12\x15\n\rblocked_words\x18\x08 \x03(\t\x12\x16\n\x0epersonal_words\x18\t \x03(\t\x12\x19\n\x11passed_over_words\x18\n \x03(\t\x12,\n\ncontinuing\x18\x0b \x01(\x0b\x32\x18.phrasebar.v1.Continuing\x12\x15\n\rword_finished\x18\x0c \x01(\x08\x12\x10\n\x08reply_to\x18\r \x01(\t\x12\x0f\n\x07history\x18\x0e \x03(\t\x12\r\n\x05model\x18\x0f \x01(\t\"-\n\nContinuing\x12\x0c\n\x04slot\x18\x01 \x01(\r\x12\x11\n\tnext_word\x18\x02 \x01(\t\"\x8a\x01\n\x0fSuggestResponse\x12-\n\x0bsuggestions\x18\x01 \x03(\x0b\x32\x18.phrasebar.v1.Suggestion\x12\x0e\n\x06ticket\x18\x02 \x01(\x0c\x12\x16\n\x0epolicy_version\x18\x03 \x01(\t\x12\x12\n\nrequest_id\x18\x04 \x01(\t\x12\x0c\n\x04shed\x18\x05 \x01(\x08\"\xb0\x01\n\nSuggestion\x12\r\n\x05words\x18\x01 \x03(\t\x12\x18\n\x10log_propensities\x18\x02 \x03(\x01\x12\x16\n\x0elog_propensity\x18\x03 \x01(\x01\x12\x15\n\rdelete_before\x18\x04 \x01(\t\x12\x14\n\x0c\x64\x65lete_after\x18\x05 \x01(\t\x12\x12\n\ninsertions\x18\x06 \x03(\t\x12\x0c\n\x04slot\x18\x07 \x01(\r\x12\x12\n\njoins_next\x18\x08 \x03(\x08\"@\n\x15ReportOutcomesRequest\x12\'\n\x08outcomes\x18\x01 \x03(\x0b\x32\x15.phrasebar.v1.Outcome\"y\n\x07Outcome\x12\x0e\n\x06ticket\x18\x01 \x01(\x0c\x12\x0c\n\x04slot\x18\x02 \x01(\r\x12\x16\n\x0ewords_accepted\x18\x03 \x01(\r\x12\x10\n\x08revision\x18\x04 \x01(\r\x12&\n\x07\x65pisode\x18\x05 \x01(\x0b\x32\x15.phrasebar.v1.Episode\"F\n\x07\x45pisode\x12\x12\n\nkeystrokes\x18\x01 \x01(\r\x12\x13\n\x0bwords_shown\x18\x02 \x01(\r\x12\x12\n\ncharacters\x18\x03 \x01(\r\"G\n\x16ReportOutcomesResponse\x12-\n\x08statuses\x18\x01 \x03(\x0e\x32\x1b.phrasebar.v1.OutcomeStatus*M\n\x07Privacy\x12\x17\n\x13PRIVACY_UNSPECIFIED\x10\x00\x12\x15\n\x11PRIVACY_INCOGNITO\x10\x01\x12\x12\n\x0ePRIVACY_SECRET\x10\x02*\xa3\x01\n\rOutcomeStatus\x12\x1e\n\x1aOUTCOME_STATUS_UNSPECIFIED\x10\x00\x12\x19\n\x15OUTCOME_STATUS_STORED\x10\x01\x12\x1d\n\x19OUTCOME_STATUS_BAD_TICKET\x10\x02\x12\x1a\n\x16OUTCOME_STATUS_EXPIRED\x10\x03\x12\x1c\n\x18OUTCOME_STATUS_NOT_SHOWN\x10\x04\x32\x8a\x02\n\x11SuggestionService\x12\x46\n\x07Suggest\x12\x1c.phrasebar.v1.SuggestRequest\x1a\x1d.phrasebar.v1.SuggestResponse\x12P\n\rSuggestStream\x12\x1c.phrasebar.v1.SuggestRequest\x1a\x1d.phrasebar.v1.SuggestResponse(\x01\x30\x01\x12[\n\x0eReportOutcomes\x12#.phrasebar.v1.ReportOutcomesRequest\x1a$.phrasebar.v1.ReportOutcomesResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'phrasebar.v1.suggestion_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_PRIVACY']._serialized_start=1093
-  _globals['_PRIVACY']._serialized_end=1170
-  _globals['_OUTCOMESTATUS']._serialized_start=1173
-  _globals['_OUTCOMESTATUS']._serialized_end=1336
+  _globals['_PRIVACY']._serialized_start=1128
+  _globals['_PRIVACY']._serialized_end=1205
+  _globals['_OUTCOMESTATUS']._serialized_start=1208
+  _globals['_OUTCOMESTATUS']._serialized_end=1371
   _globals['_SUGGESTREQUEST']._serialized_start=48
-  _globals['_SUGGESTREQUEST']._serialized_end=410
-  _globals['_CONTINUING']._serialized_start=412
-  _globals['_CONTINUING']._serialized_end=457
-  _globals['_SUGGESTRESPONSE']._serialized_start=460
-  _globals['_SUGGESTRESPONSE']._serialized_end=598
-  _globals['_SUGGESTION']._serialized_start=601
-  _globals['_SUGGESTION']._serialized_end=757
-  _globals['_REPORTOUTCOMESREQUEST']._serialized_start=759
-  _globals['_REPORTOUTCOMESREQUEST']._serialized_end=823
-  _globals['_OUTCOME']._serialized_start=825
-  _globals['_OUTCOME']._serialized_end=946
-  _globals['_EPISODE']._serialized_start=948
-  _globals['_EPISODE']._serialized_end=1018
-  _globals['_REPORTOUTCOMESRESPONSE']._serialized_start=1020
-  _globals['_REPORTOUTCOMESRESPONSE']._serialized_end=1091
-  _globals['_SUGGESTIONSERVICE']._serialized_start=1339
-  _globals['_SUGGESTIONSERVICE']._serialized_end=1605
+  _globals['_SUGGESTREQUEST']._serialized_end=425
+  _globals['_CONTINUING']._serialized_start=427
+  _globals['_CONTINUING']._serialized_end=472
+  _globals['_SUGGESTRESPONSE']._serialized_start=475
+  _globals['_SUGGESTRESPONSE']._serialized_end=613
+  _globals['_SUGGESTION']._serialized_start=616
+  _globals['_SUGGESTION']._serialized_end=792
+  _globals['_REPORTOUTCOMESREQUEST']._serialized_start=794
+  _globals['_REPORTOUTCOMESREQUEST']._serialized_end=858
+  _globals['_OUTCOME']._serialized_start=860
+  _globals['_OUTCOME']._serialized_end=981
+  _globals['_EPISODE']._serialized_start=983
+  _globals['_EPISODE']._serialized_end=1053
+  _globals['_REPORTOUTCOMESRESPONSE']._serialized_start=1055
+  _globals['_REPORTOUTCOMESRESPONSE']._serialized_end=1126
+  _globals['_SUGGESTIONSERVICE']._serialized_start=1374
+  _globals['_SUGGESTIONSERVICE']._serialized_end=1640
 # @@protoc_insertion_point(module_scope)

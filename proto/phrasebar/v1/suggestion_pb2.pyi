@@ -83,6 +83,7 @@ class SuggestRequest(_message.Message):
     WORD_FINISHED_FIELD_NUMBER: _builtins.int
     REPLY_TO_FIELD_NUMBER: _builtins.int
     HISTORY_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
     text_before_cursor: _builtins.str
     """Only the 1,000 characters before the cursor and the 100 after it are read."""
     text_after_cursor: _builtins.str
@@ -101,6 +102,8 @@ class SuggestRequest(_message.Message):
     """The text ends with a word that was just accepted: offer what follows it, not completions."""
     reply_to: _builtins.str
     """The text being answered: a message a line, newest last. Only its last 1,000 characters are read."""
+    model: _builtins.str
+    """Which of the server's models answers. Empty for its default one."""
     @_builtins.property
     def blocked_words(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Never offered, at any position."""
@@ -140,10 +143,11 @@ class SuggestRequest(_message.Message):
         word_finished: _builtins.bool = ...,
         reply_to: _builtins.str = ...,
         history: _abc.Iterable[_builtins.str] | None = ...,
+        model: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["continuing", b"continuing"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["blocked_words", b"blocked_words", "continuing", b"continuing", "count", b"count", "history", b"history", "max_words", b"max_words", "passed_over_words", b"passed_over_words", "personal_words", b"personal_words", "privacy", b"privacy", "reply_to", b"reply_to", "request_id", b"request_id", "text_after_cursor", b"text_after_cursor", "text_before_cursor", b"text_before_cursor", "word_finished", b"word_finished", "writer_id", b"writer_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["blocked_words", b"blocked_words", "continuing", b"continuing", "count", b"count", "history", b"history", "max_words", b"max_words", "model", b"model", "passed_over_words", b"passed_over_words", "personal_words", b"personal_words", "privacy", b"privacy", "reply_to", b"reply_to", "request_id", b"request_id", "text_after_cursor", b"text_after_cursor", "text_before_cursor", b"text_before_cursor", "word_finished", b"word_finished", "writer_id", b"writer_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -220,6 +224,7 @@ class Suggestion(_message.Message):
     DELETE_AFTER_FIELD_NUMBER: _builtins.int
     INSERTIONS_FIELD_NUMBER: _builtins.int
     SLOT_FIELD_NUMBER: _builtins.int
+    JOINS_NEXT_FIELD_NUMBER: _builtins.int
     log_propensity: _builtins.float
     """Their sum."""
     delete_before: _builtins.str
@@ -239,6 +244,12 @@ class Suggestion(_message.Message):
     def insertions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The text that each accepted word adds at the cursor, with its case and any leading space."""
 
+    @_builtins.property
+    def joins_next(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]:
+        """For each word, whether what is typed next joins it with no space, as in Thai or after French
+        l'. Empty if none does.
+        """
+
     def __init__(
         self,
         *,
@@ -249,10 +260,11 @@ class Suggestion(_message.Message):
         delete_after: _builtins.str = ...,
         insertions: _abc.Iterable[_builtins.str] | None = ...,
         slot: _builtins.int = ...,
+        joins_next: _abc.Iterable[_builtins.bool] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["delete_after", b"delete_after", "delete_before", b"delete_before", "insertions", b"insertions", "log_propensities", b"log_propensities", "log_propensity", b"log_propensity", "slot", b"slot", "words", b"words"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["delete_after", b"delete_after", "delete_before", b"delete_before", "insertions", b"insertions", "joins_next", b"joins_next", "log_propensities", b"log_propensities", "log_propensity", b"log_propensity", "slot", b"slot", "words", b"words"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -22,6 +22,7 @@ from phrasebar.server.metrics import Metrics
 from phrasebar.store import pseudonyms
 from phrasebar.text.cursor import WINDOW, read_cursor
 from phrasebar.text.rendering import render
+from phrasebar.text.tokens import is_elided
 from phrasebar.v1.event_pb2 import Ticket
 from phrasebar.v1.suggestion_pb2 import PRIVACY_SECRET, SuggestRequest, SuggestResponse
 
@@ -122,6 +123,7 @@ class Suggester:
         ):
             if words:
                 log_propensities = drawn[: len(words)]
+                joins_next = [is_elided(word.lower()) for word in words]
                 add(
                     words=words,
                     log_propensities=log_propensities,
@@ -130,4 +132,5 @@ class Suggester:
                     delete_after=cursor.rest,
                     insertions=insertions,
                     slot=slot,
+                    joins_next=joins_next if any(joins_next) else None,
                 )
