@@ -4,11 +4,11 @@ import functools
 import itertools
 import math
 
-from phrasebar.ngram.matching import unaccented
 from phrasebar.policy.advice import ADVISERS
 from phrasebar.policy.features import WORD_FEATURES, word_matrix
 from phrasebar.policy.kernels.candidates import LOG_PERSONAL, LOG_SLIP, LOG_UNKNOWN
 from phrasebar.text.files import read_lines
+from phrasebar.text.plain_forms import keys, ways_to_type
 from phrasebar.text.tokens import FULL_STOPS, is_word
 
 
@@ -28,6 +28,13 @@ def advice_after(query, phrase):
         if so_far[:-1] == list(phrase):
             advised.setdefault(word, []).append((adviser, log_p))
     return advised
+
+
+def is_typed_as(word, prefix):
+    typings = {""}
+    for letter in word:
+        typings = {typed + way for typed in typings for way in ways_to_type(letter)}
+    return any(typed.startswith(keys(prefix)) for typed in typings)
 
 
 class Dense:
@@ -84,7 +91,7 @@ class Dense:
             elif word in firsts or not self._mark(query, word, features):
                 continue
             scores[word] = score(word, features) + words.get(word, 0)
-            if not phrase and unaccented(word).startswith(query.prefix):
+            if not phrase and is_typed_as(word, query.prefix):
                 scores[word] += words.get(f"{history[-1]} {word}", 0)
         for word in advised.keys() - {*firsts * (not phrase)}:
             if "<personal" in word:
@@ -102,7 +109,7 @@ class Dense:
     def _mark(self, query, word, features):
         """Add a first word's marks, and say whether it may be drawn at all."""
         vocabulary, prefix = self.lexicon.vocabulary, query.prefix
-        word_id = vocabulary.ids[word]
+        form = vocabulary.forms[word_id := vocabulary.ids[word]]
         corrected = query.corrects and word_id in self.lexicon.matcher.match(prefix).corrections
         features["lm"] += LOG_SLIP * corrected
         features["correction"] = corrected
@@ -112,11 +119,13 @@ class Dense:
         features["typed_in_full"] = word == prefix
         features["leading_punctuation"] = not is_word(word)
         features["name"] = (
-            query.capitalised and not corrected and vocabulary.forms[word_id][0].isupper()
+            query.capitalised
+            and not corrected
+            and (form[0].isupper() or form in vocabulary.orthography.spellings.words)
         )
         features["used"] = word in query.used
         features["used_rare"] = word in query.used and vocabulary.log10_unigram[word_id] < -4
-        fits = word.startswith(prefix) or unaccented(word).startswith(prefix)
+        fits = is_typed_as(word, prefix)
         return word != query.kept and (corrected or (fits and (is_word(word) or query.punctuates)))
 
     def log_propensities(self, weights, query, phrases, words=None):

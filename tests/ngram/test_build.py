@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from phrasebar.ngram.arpa.convert import export_arpa
 from phrasebar.ngram.build import build_model
+from phrasebar.ngram.english.tags import TAGS
 from phrasebar.ngram.perplexity import measure_perplexity
-from phrasebar.ngram.tags import TAGS
 from phrasebar.ngram.trie import step
 from phrasebar.text.corpus import Corpus
 from phrasebar.text.tokens import tokenize

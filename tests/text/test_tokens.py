@@ -4,7 +4,9 @@ from hypothesis import strategies as st
 
 from phrasebar.text.blocklist import is_blocked, read_blocklist
 from phrasebar.text.cursor import read_cursor
-from phrasebar.text.tokens import is_offerable, is_opaque, split_chunk, tokenize
+from phrasebar.text.segmentation import pieces
+from phrasebar.text.tokens import STANDARD, is_offerable, is_opaque, split_chunk
+from tests.languages import ANY_SCRIPT
 
 
 @pytest.mark.parametrize(
@@ -20,19 +22,26 @@ from phrasebar.text.tokens import is_offerable, is_opaque, split_chunk, tokenize
         ("ok:) :D ;-P <3 Note:Do (it:)", "ok :) :d ;-p <3 note : do ( it :)"),
         ("ok👍🏽👨‍👩‍👧", "ok 👍🏽 👨‍👩‍👧"),
         ("हिन्दी ភាសាខ្មែរ می\u200cخواهم", "हिन्दी ភាសាខ្មែរ می\u200cخواهم"),
+        ('בארה״ב, צה"ל "וכו׳" בית־ספר', 'בארה״ב , צה"ל " וכו׳ " בית־ספר'),
+        ("col·legi Donau\u00addampf ի՞նչ", "col·legi donaudampf ի՞նչ"),
+        ("วันนี้ฉันชอบกินข้าว ខ្ញុំ\u200bស្រលាញ់", "วัน นี้ ฉัน ชอบ กิน ข้าว ខ្ញុំ ស្រលាញ់"),
+        ("「iPhoneが好きです。」", "「 iphone が 好き です 。 」"),
+        ("见me@example.com，电话5550143", "见 <address> ， 电话 <number>"),
+        ("我喜欢吃饭" * 20, "我 喜欢 吃饭 " * 20),
+        ("བོད་སྐད།", "བོད་ སྐད །"),
     ],
 )
 def test_tokens(text, words):
-    assert tokenize(text) == words.split()
+    assert STANDARD.tokenize(text) == words.split()
 
 
-@given(st.text())
+@given(ANY_SCRIPT)
 def test_splitting_loses_no_character(text):
     for chunk in text.split():
-        assert is_opaque(chunk) or "".join(split_chunk(chunk)) == chunk
+        assert any(map(is_opaque, pieces(chunk))) or "".join(split_chunk(chunk)) == chunk
 
 
-@given(st.text(), st.text(), st.booleans())
+@given(ANY_SCRIPT, ANY_SCRIPT, st.booleans())
 def test_a_cursor_names_only_text_that_is_there(before, after, finished):
     if cursor := read_cursor(before, after, finished):
         assert before.endswith(cursor.typed)
@@ -48,7 +57,7 @@ def test_numbers_addresses_and_brackets_are_not_offerable(word):
 def test_a_blocklist_is_read_as_people_write_it(tmp_path):
     path = tmp_path / "list.txt"
     path.write_bytes('\ufeff# mine\r\nDarn, "heck";\r\n\r\n  Fo’c \r\n'.encode())
-    assert read_blocklist(path) == ["darn", "fo'c", "heck"]
+    assert read_blocklist(path) == ["Darn", "Fo'c", "heck"]
     assert [is_blocked(w, {"darn"}) for w in ("darn's", "darn-good", "darning")] == [
         True,
         True,

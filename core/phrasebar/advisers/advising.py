@@ -9,7 +9,7 @@ from phrasebar.policy.lexicon import Lexicon, advised_word
 from phrasebar.policy.parsing import ParsedRequest
 from phrasebar.policy.word_lists import NO_LISTS, WordLists
 from phrasebar.text.blocklist import resembles_blocked
-from phrasebar.text.tokens import UNKNOWN, fold
+from phrasebar.text.tokens import UNKNOWN
 
 # Finer scores would be a fingerprint of the whole text, and suggest no better.
 _STEPS_PER_NAT = 2
@@ -43,7 +43,7 @@ def with_advice(
             if position and is_dropped:
                 continue
             if word not in ids:
-                if is_dropped := not _may_offer(lexicon, request, lists, position, fold(word)):
+                if is_dropped := not _may_offer(lexicon, request, lists, position, word):
                     continue
                 spellings.append(word)
                 word = advised_word(len(spellings))
@@ -60,10 +60,11 @@ def with_unknown_words(request: ParsedRequest, advisers: Sequence[Adviser]) -> P
 
 
 def _may_offer(
-    lexicon: Lexicon, request: ParsedRequest, lists: WordLists, position: int, key: str
+    lexicon: Lexicon, request: ParsedRequest, lists: WordLists, position: int, word: str
 ) -> bool:
     """For a word that the model lacks. The kernels filter the others."""
-    if not position and key in map(fold, request.personal_words):
+    key = lexicon.fold(word)
+    if not position and key in map(lexicon.fold, request.personal_words):
         return False  # or a bar could show it twice
     return not (
         _resembles_blocked[key, lexicon.vocabulary.blocklist]

@@ -9,18 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from phrasebar.compiled import Array, entry_kernel, kernel
-from phrasebar.ngram.matching import completes, unaccented
+from phrasebar.ngram.matching import prefix_range
 from phrasebar.ngram.vocabulary import Vocabulary
 from phrasebar.policy.parsing import ParsedRequest
 from phrasebar.policy.shape import DEFAULT_WORDS
 from phrasebar.text import tokens
+from phrasebar.text.plain_forms import completes, plain
 from phrasebar.text.tokens import END, START
 
 FIRST_WORDS = 3
 # Dirichlet smoothing: how many words' worth of belief each order takes from the one below.
 # Below the unigrams is nothing, so a short history says little.
 PRIORS = (2000.0, 25.0, 4.0)
-_LAST_CHARACTER = "\U0010ffff"
 _ENTRY = np.dtype([("position", "i4"), ("word", "i4"), ("score", "f8")])
 
 
@@ -42,15 +42,16 @@ class History:
 
     def __init__(self, vocabulary: Vocabulary, messages: str) -> None:
         """There is a message on each line."""
-        text = [START, START]
+        text, self._tokenizer = [START, START], vocabulary.tokenizer
         for message in messages.splitlines():
-            text += tokens.tokenize(message)
+            text += self._tokenizer.tokenize(message)
             text.append(START)
         known, distinct = vocabulary.ids, set(text) - {START}
         in_order = [("", START), *sorted((_sort_key(word), word) for word in distinct)]
         self._keys, words = [key for key, _ in in_order], [word for _, word in in_order]
         numbers = np.fromiter(map({w: n for n, w in enumerate(words)}.__getitem__, text), np.int32)
-        counts, spellings = np.bincount(numbers), _spellings(messages, distinct.difference(known))
+        counts = np.bincount(numbers)
+        spellings = _spellings(self._tokenizer, messages, distinct.difference(known))
         # A server holds a thousand of these, so they share the model's strings where they can.
         self._known, self._words, offered = known, [END], [False]
         for number, word in enumerate(words[1:], 1):
@@ -93,13 +94,13 @@ class History:
         return [(at, words[word], score) for at, word, score in self._entries[:count].tolist()]
 
     def unknown_words(self, prefix: str) -> Iterator[str]:
-        words = map(tokens.fold, self._words[slice(*self._range(prefix))] if prefix else ())
+        words = map(
+            self._tokenizer.fold, self._words[slice(*self._range(prefix))] if prefix else ()
+        )
         return (word for word in words if word not in self._known)
 
     def _range(self, prefix: str) -> tuple[int, int]:
-        plain = unaccented(prefix)
-        low = bisect_left(self._keys, plain or " ")
-        return low, bisect_left(self._keys, plain + _LAST_CHARACTER, low)
+        return prefix_range(self._keys, plain(prefix), bisect_left(self._keys, " "))
 
     def _number(self, word: str) -> int:
         """−1 if the writer never wrote it."""
@@ -107,7 +108,7 @@ class History:
             return 0
         number = bisect_left(self._keys, key := _sort_key(word))
         while number < len(self._keys) and self._keys[number] == key:
-            if self._words[number].lower() == word:
+            if self._tokenizer.casing.lower(self._words[number]) == word:
                 return number
             number += 1
         return -1
@@ -115,15 +116,15 @@ class History:
 
 def _sort_key(word: str) -> str:
     """Punctuation comes first, and then the words in order, so that a prefix is a range of them."""
-    return unaccented(word) if tokens.is_word(word) else "\0" + word
+    return plain(word) if tokens.is_word(word) else "\0" + word
 
 
-def _spellings(messages: str, words: set[str]) -> dict[str, str]:
+def _spellings(tokenizer: tokens.Tokenizer, messages: str, words: set[str]) -> dict[str, str]:
     """Each word in lower case if the writer ever wrote it so, and otherwise as they did."""
     chunks: Iterable[str] = dict.fromkeys(messages.split())
-    chunks = (chunk for chunk in chunks if not words.isdisjoint(tokens.chunk_words(chunk)))
+    chunks = (chunk for chunk in chunks if not words.isdisjoint(tokenizer.chunk_words(chunk)))
     forms = {tokens.spelling(token) for chunk in chunks for token in tokens.split_chunk(chunk)}
-    return {form.lower(): form for form in sorted(forms) if form.lower() in words}
+    return {key: form for form in sorted(forms) if (key := tokenizer.fold(form)) in words}
 
 
 @entry_kernel

@@ -12,10 +12,12 @@ from phrasebar.compiled import Array, allocating_kernel
 from phrasebar.errors import ConfigError, CorpusError
 from phrasebar.ngram import kneser_ney, usage
 from phrasebar.ngram.counting import with_stand_ins
+from phrasebar.ngram.english.detection import default_blocklist, detect_language, english_words
 from phrasebar.ngram.model import MAX_ORDER, Model, load_model, save_model
+from phrasebar.ngram.truecasing import learn_case
 from phrasebar.ngram.vocabulary import END_ID, RESERVED, START_ID, sort_words
 from phrasebar.text import tokens
-from phrasebar.text.blocklist import read_blocklist
+from phrasebar.text.casing import choose_casing
 from phrasebar.text.orthography import Orthography
 
 MAX_TOKENS = 400_000_000  # keeps every index within 32 bits
@@ -28,6 +30,7 @@ def build_model(
     prune: Sequence[int] = (0, 0, 1),
     tokenized: bool = False,
     blocklist: Sequence[str] | None = None,
+    language: str | None = None,
 ) -> Model:
     """Build and save a model. The last of `prune` also holds for higher orders."""
     if not 1 <= order <= MAX_ORDER:
@@ -35,20 +38,28 @@ def build_model(
     if not prune or prune[0] < 0 or list(prune) != sorted(prune):
         raise ConfigError("pruning thresholds must not be negative, and must not decrease")
     text, typed = _read_chunks(lines, tokenized)
-    normal, forms, orthography = typed, {}, Orthography()
+    orthography = Orthography(casing=choose_casing(language, _count_words(text, typed)))
+    normal, forms, tokenizer = typed, dict[str, str](), orthography.tokenizer
     if not tokenized:
         spaced = usage.spaced_punctuation(text, typed)
         text, typed = _split_chunks(text, typed)
-        normal = [*RESERVED, *map(tokens.normalise, typed[len(RESERVED) :])]
-        forms = usage.usual_forms(text, typed, normal)
-        orthography = Orthography(spaced, *usage.sentence_marks(text, typed, normal, forms))
+        normal = [*RESERVED, *map(tokenizer.normalise, typed[len(RESERVED) :])]
+        forms, spellings = learn_case(text, typed, normal, tokenizer)
+        ends, abbreviations = usage.sentence_marks(text, typed, normal, forms)
+        orthography = orthography._replace(
+            spaced=spaced,
+            sentence_ends=ends,
+            abbreviations=abbreviations,
+            spellings=spellings,
+            ideographic=usage.is_ideographic(text, normal),
+        )
 
     seen = _count_words(text, normal)
     rare = {word for word, times in seen.items() if times <= prune[0]}.difference(RESERVED)
     class_of = (lambda _: tokens.UNKNOWN) if tokenized else tokens.word_class
     normal = [class_of(word) if word in rare else word for word in normal]
     classes = {} if tokenized else _class_examples(seen, rare)
-    words = sort_words([*normal, *classes.values()])
+    words = sort_words([*normal, *classes.values()], tokenizer)
     if not any(tokens.is_word(word) and word[0] != "<" for word in words):
         raise CorpusError("the corpus has no words")
     ids = {word: word_id for word_id, word in enumerate(words)}
@@ -57,8 +68,13 @@ def build_model(
 
     thresholds = [*prune, *[prune[-1]] * order][:order]
     trie = kneser_ney.estimate(with_stand_ins(text, stand_ins, order), len(words), thresholds)
-    blocklist = read_blocklist() if blocklist is None else blocklist
-    save_model(path, trie, words, [forms.get(w, w) for w in words], blocklist, orthography)
+    keys = list(map(tokenizer.fold, words))
+    language = language or detect_language(keys, np.bincount(text, minlength=len(words)))
+    english = np.ones(len(words), bool) if language == "en" else english_words(text, keys)
+    if blocklist is None:
+        blocklist = default_blocklist(language, itertools.compress(keys, english))
+    orthography = orthography._replace(language=language)
+    save_model(path, trie, words, [forms.get(w, w) for w in words], blocklist, orthography, english)
     return load_model(path)
 
 

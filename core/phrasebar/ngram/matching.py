@@ -1,48 +1,40 @@
 """Which words a typed prefix may stand for: completions, and corrections of one slip."""
 
 import heapq
-import unicodedata
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from phrasebar.cache import Cache
 from phrasebar.compiled import Array
-from phrasebar.ngram.vocabulary import Vocabulary
+from phrasebar.ngram.vocabulary import LOG10_RARE, Vocabulary
+from phrasebar.text.plain_forms import completes, keys, ways_to_type
 
 _SHORTEST_CORRECTED, _SHORTEST_MISSPELT = 3, 5
 # With more completions than this, the prefix is plausible and the bar is better spent on them.
 _FEW_COMPLETIONS = 4
 _MOST_CORRECTIONS = 8
 _MOST_NAMES = 32
-_LOG10_RARE = -4.0
 _LOG10_CORRECTION_LEAD = 1.0  # a correction is ten times as common as any completion
 _MOST_SPELLINGS = 32
-_LAST_CHARACTER = "\U0010ffff"
 
 
 class Match(NamedTuple):
-    ranges: Array  # sorted rows of (first id, last id + 1)
+    ranges: Array  # of the ids of its completions
     completions: int  # the number of words in them
     corrections: tuple[int, ...]
     swaps: frozenset[int]  # words that are the prefix with two letters swapped
 
 
-def unaccented(text: str) -> str:
-    """Text as it is typed in a hurry: with no accents and no apostrophes."""
-    if text.isascii():
-        return text.replace("'", "")
-    letters = unicodedata.normalize("NFD", text.replace("'", ""))
-    return "".join(letter for letter in letters if not "\u0300" <= letter <= "\u036f")
-
-
-def completes(word: str, prefix: str) -> bool:
-    both = word + prefix
-    if both.isascii() and "'" not in both:
-        return word.startswith(prefix)
-    return unaccented(word).startswith(unaccented(prefix))
+def prefix_range(words: Sequence[str], prefix: str, first: int = 0) -> tuple[int, int]:
+    """Where the sorted `words[first:]` begin with the prefix."""
+    low = bisect_left(words, prefix, first)
+    if low == len(words) or not words[low].startswith(prefix):
+        return low, low
+    return low, bisect_left(words, prefix + "\U0010ffff", low)
 
 
 def _swap(text: str, index: int) -> str:
@@ -56,58 +48,69 @@ class Matcher:
         self._first = vocabulary.first_word
         self._rank = np.where(vocabulary.offered, vocabulary.log10_unigram, -np.inf)
         self.match = Cache(self._match, 16).__getitem__
+        self.ranges = Cache(self._ranges).__getitem__
         self.names = Cache(self._names, 2).__getitem__
         self._next_letters = Cache(self._list_next_letters, 16).__getitem__
 
     def _names(self, prefix: str) -> list[int]:
-        """The commonest completions that usually have a capital."""
+        """The commonest completions that have a capital, usually or in some contexts."""
         forms, rank = self._vocabulary.forms, self._rank
+        twofold = self._vocabulary.orthography.spellings.words
         words = (word for low, high in self.match(prefix).ranges for word in range(low, high))
-        names = (word for word in words if forms[word][0].isupper())
+        names = (word for word in words if forms[word][0].isupper() or forms[word] in twofold)
         return heapq.nlargest(_MOST_NAMES, names, key=rank.item)
 
+    def _ranges(self, prefix: str) -> Array:
+        """Sorted rows of (first id, last id + 1), which neither overlap nor touch."""
+        ranges = list[list[int]]()
+        for low, high in sorted(map(self.exact_range, set(self._spellings(prefix)))):
+            if ranges and low <= ranges[-1][1]:
+                ranges[-1][1] = max(ranges[-1][1], high)
+            else:
+                ranges.append([low, high])
+        return np.array(ranges, np.int32).reshape(-1, 2)
+
     def _match(self, prefix: str) -> Match:
-        ranges = sorted(map(self._range, self._spellings(prefix)))
-        completions = sum(high - low for low, high in ranges)
+        ranges = self.ranges(prefix)
+        completions = sum(high - low for low, high in ranges.tolist())
         swaps = self._known(_swap(prefix, i) for i in range(len(prefix) - 1)) - self._known(
             [prefix]
         )
         corrections = self._corrections(prefix, ranges, completions <= _FEW_COMPLETIONS, swaps)
-        return Match(np.array(ranges, np.int32).reshape(-1, 2), completions, corrections, swaps)
+        return Match(ranges, completions, corrections, swaps)
 
-    def _range(self, prefix: str) -> tuple[int, int]:
-        low = bisect_left(self._keys, prefix, self._first)
-        if low == len(self._keys) or not self._keys[low].startswith(prefix):
-            return low, low
-        return low, bisect_left(self._keys, prefix + _LAST_CHARACTER, low)
+    def exact_range(self, prefix: str) -> tuple[int, int]:
+        return prefix_range(self._keys, prefix, self._first)
 
     def _list_next_letters(self, prefix: str) -> dict[str, str]:
-        """The letters that follow a prefix in known words, each with its unaccented form."""
-        letters = {}
-        word, end = self._range(prefix)
+        """The letters that follow a prefix in known words, by each key that can begin them."""
+        letters = defaultdict[str, str](str)
+        word, end = self.exact_range(prefix)
         while word < end:
             if letter := self._keys[word][len(prefix) : len(prefix) + 1]:
-                letters[letter] = unaccented(letter)
-                word = max(word, self._range(prefix + letter)[1] - 1)
+                for key in {way[:1] for way in ways_to_type(letter)}:
+                    letters[key] += letter
+                word = max(word, self.exact_range(prefix + letter)[1] - 1)
             word += 1
-        return letters
+        return dict(letters)
 
-    def _spellings(self, prefix: str) -> list[str]:
-        """Known prefixes that differ from this one only by added accents and apostrophes."""
-        known = [""]
-        for typed in prefix:
-            stems = known + [stem + "'" for stem in known if "'" in self._next_letters(stem)]
-            known = [
-                stem + letter
-                for stem in stems
-                for letter, plain in self._next_letters(stem).items()
-                if typed in (letter, plain)
-            ][:_MOST_SPELLINGS]
-        # One spelling can extend another only through doubled apostrophes; ranges must not nest.
-        return [s for s in set(known) if not any(s != t and s.startswith(t) for t in known)]
+    def _spellings(self, prefix: str) -> Iterator[str]:
+        """Known prefixes that this one is a way to type, their last letter perhaps half built."""
+        partial = [("", keys(prefix))] if prefix else []
+        while partial:
+            onward = list[tuple[str, str]]()
+            for stem, rest in partial[:_MOST_SPELLINGS]:
+                letters = self._next_letters(stem)
+                for letter in letters.get(rest[:1], "") + letters.get("", ""):
+                    for way in ways_to_type(letter):
+                        if way.startswith(rest):
+                            yield stem + letter
+                        elif rest.startswith(way):
+                            onward.append((stem + letter, rest[len(way) :]))
+            partial = list(dict.fromkeys(onward))
 
     def _corrections(
-        self, prefix: str, ranges: list[tuple[int, int]], few: bool, swaps: frozenset[int]
+        self, prefix: str, ranges: Array, few: bool, swaps: frozenset[int]
     ) -> tuple[int, ...]:
         """The more plausible the prefix is as it stands, the fewer slips are suspected."""
         best = max((self._rank[low:high].max() for low, high in ranges), default=-np.inf)
@@ -116,7 +119,7 @@ class Matcher:
             if found := self._likeliest(begun, best + _LOG10_CORRECTION_LEAD):
                 return found
         misspelt = set[int]()
-        if (few or best < _LOG10_RARE) and len(prefix) >= _SHORTEST_MISSPELT:
+        if (few or best < LOG10_RARE) and len(prefix) >= _SHORTEST_MISSPELT:
             words = self._known(e for e in self._edits(prefix) if not completes(e, prefix))
             misspelt = {word for word in words if self._rank[word] >= best}
         return self._likeliest(swaps | misspelt, -np.inf)
@@ -125,7 +128,7 @@ class Matcher:
         """For each edit, the word that it spells and the commonest that it begins."""
         found = set()
         for edit in set(self._edits(prefix)):
-            low, high = self._range(edit)
+            low, high = self.exact_range(edit)
             if low < high:
                 found.add(low + int(self._rank[low:high].argmax()))
                 if self._keys[low] == edit:
@@ -143,7 +146,7 @@ class Matcher:
         """One swap, extra, wrong or missing letter. A first letter is only ever swapped."""
         for index in range(len(prefix)):
             head, tail = prefix[:index], prefix[index:]
-            letters = self._next_letters(head)
+            letters = "".join(self._next_letters(head).values())
             if not letters:
                 return
             yield _swap(prefix, index)

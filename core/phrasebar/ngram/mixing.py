@@ -14,8 +14,7 @@ from phrasebar.errors import CorpusError
 from phrasebar.ngram.model import Model, save_model
 from phrasebar.ngram.trie import ROOT, Level, assemble, parents, score_sequence, step_each
 from phrasebar.ngram.vocabulary import END_ID, START_ID, UNKNOWN_ID, sort_words
-from phrasebar.text.orthography import Orthography
-from phrasebar.text.tokens import tokenize
+from phrasebar.text.spellings import Spellings
 
 _MOST_TUNING_LINES = 20_000
 _EM_ROUNDS, _BACKOFF_ROUNDS = 200, 8
@@ -24,8 +23,8 @@ _TINY = 1e-9
 
 def tune_weights(models: Sequence[Model], lines: Iterable[str]) -> Array:
     """The λ under which the text is likeliest, by expectation maximisation."""
-    texts = list(map(tokenize, itertools.islice(lines, _MOST_TUNING_LINES)))
-    probs = np.array([[p for words in texts for p in _probs(model, words)] for model in models]).T
+    texts = list(itertools.islice(lines, _MOST_TUNING_LINES))
+    probs = np.array([[p for text in texts for p in _probs(model, text)] for model in models]).T
     probs = probs[probs.any(axis=1)] if texts else probs
     if len(probs) <= len(texts):
         raise CorpusError("the text to tune on has no words that the models know")
@@ -38,28 +37,42 @@ def tune_weights(models: Sequence[Model], lines: Iterable[str]) -> Array:
 def mix_models(models: Sequence[Model], weights: Array, path: Path) -> None:
     """A word that any of the models blocks stays blocked."""
     vocabularies = [model.vocabulary for model in models]
-    words = sort_words(word for vocabulary in vocabularies for word in vocabulary.words)
-    spellings = (
-        (weight * 10**log10, word, form)
-        for weight, own in zip(weights, vocabularies, strict=True)
-        for log10, word, form in zip(own.log10_unigram.tolist(), own.words, own.forms, strict=True)
+    lightest_first = [vocabularies[index].orthography for index in weights.argsort()]
+    orthography = lightest_first[-1]
+    words = sort_words((word for own in vocabularies for word in own.words), orthography.tokenizer)
+    uses = (
+        (weight * 10**log10, word, part, number)
+        for part, (weight, own) in enumerate(zip(weights, vocabularies, strict=True))
+        for number, (log10, word) in enumerate(
+            zip(own.log10_unigram.tolist(), own.words, strict=True)
+        )
     )
-    forms = {word: form for _, word, form in sorted(spellings)}  # the likeliest comes last
-    _, ends, abbreviations = zip(*(own.orthography for own in vocabularies), strict=True)
-    spaced = vocabularies[weights.argmax()].orthography.spaced
+    # A word is written as in the model that uses it most, which comes last.
+    source = {word: (part, number) for _, word, part, number in sorted(uses)}
+    sources = [(vocabularies[part], number) for part, number in map(source.__getitem__, words)]
+    spelt = ((own.forms[number], own.orthography.spellings.words) for own, number in sources)
+    spellings = Spellings(
+        {form: theirs[form] for form, theirs in spelt if form in theirs},
+        {word: shift for own in lightest_first for word, shift in own.spellings.after.items()},
+    )
     save_model(
         path,
         assemble(_mix_levels(models, weights, words)),
         words,
-        [forms[word] for word in words],
+        [own.forms[number] for own, number in sources],
         frozenset().union(*(own.blocklist for own in vocabularies)),
-        Orthography(spaced, frozenset().union(*ends), frozenset().union(*abbreviations)),
+        orthography._replace(
+            sentence_ends=frozenset().union(*(own.sentence_ends for own in lightest_first)),
+            abbreviations=frozenset().union(*(own.abbreviations for own in lightest_first)),
+            spellings=spellings,
+        ),
+        np.array([own.english[number] for own, number in sources]),
     )
 
 
-def _probs(model: Model, words: list[str]) -> Array:
+def _probs(model: Model, text: str) -> Array:
     """Of each word and the line's end. A word that the model lacks has none."""
-    ids = model.vocabulary.ids
+    ids, words = model.vocabulary.ids, model.vocabulary.tokenizer.tokenize(text)
     read = (ids[word if word in ids else model.vocabulary.stand_in(word)] for word in words)
     sequence = np.array([START_ID, *read, END_ID], np.int32)
     score_sequence(model.trie, sequence, log_probs := np.empty(len(sequence)))

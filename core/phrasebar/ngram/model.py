@@ -17,12 +17,12 @@ import numpy as np
 from phrasebar.atomic import replacing
 from phrasebar.compiled import Array, kernel
 from phrasebar.errors import ModelError
-from phrasebar.ngram.roots import find_roots
-from phrasebar.ngram.tags import TAGS, tag_words
+from phrasebar.ngram.english.roots import find_roots
+from phrasebar.ngram.english.tags import TAGS, UNTAGGED, tag_words
 from phrasebar.ngram.trie import Trie
 from phrasebar.ngram.vocabulary import RESERVED, Vocabulary
 from phrasebar.text.orthography import Orthography
-from phrasebar.text.tokens import fold
+from phrasebar.text.tokens import TOKENIZERS
 
 FORMAT = 2
 MAX_ORDER = 8
@@ -69,16 +69,20 @@ def save_model(
     forms: Sequence[str],
     blocklist: Collection[str],
     orthography: Orthography,
+    english: Array,
 ) -> None:
+    """`english` says of each word whether it is."""
+
     def packed(strings: Iterable[str]) -> Array:
         return np.frombuffer("\n".join(strings).encode(), np.uint8)
 
-    roots = map(" ".join, find_roots(list(map(fold, words)), frozenset(blocklist)))
+    fold = orthography.tokenizer.fold
+    blocked = frozenset(map(fold, blocklist))
+    roots = map(" ".join, find_roots(list(map(fold, words)), english, blocked))
     texts = {"words": packed(words), "forms": packed(forms), "roots": packed(roots)}
-    arrays = trie._asdict() | texts | {"tags": tag_words(forms)}
-    lists = {"blocklist": blocklist, **orthography._asdict()}
+    arrays = trie._asdict() | texts | {"tags": tag_words(forms, english)}
     lengths = {name: len(arrays[name]) for name in _DTYPES}
-    header = json.dumps({"lengths": lengths} | {name: sorted(lists[name]) for name in lists})
+    header = json.dumps({"lengths": lengths, "blocklist": sorted(blocked)} | orthography.to_json())
     digest = hashlib.sha256()
     with replacing(path) as draft, draft.open("wb") as file:
         file.write(b"%b%d\n" % (_MAGIC, FORMAT))
@@ -116,7 +120,7 @@ def load_model(path: Path) -> Model:
     data.flags.writeable = False
     try:
         trie, vocabulary = _read(json.loads(header), data.data, start + len(header))
-    except (ValueError, KeyError, TypeError, OverflowError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:
         raise ModelError(f"{path} is not a well-formed model: {error}") from error
     return Model(trie, vocabulary, checksum[:12].decode(), int(magic.removeprefix(_MAGIC)))
 
@@ -132,20 +136,18 @@ def _read(header: Any, view: memoryview, offset: int) -> tuple[Trie, Vocabulary]
     words, forms, roots = (text.split("\n") for text in texts)
     roots = roots if lengths["roots"] else [""] * len(words)
     tags = arrays.pop("tags")
-    trie = Trie(**arrays)
+    trie, orthography = Trie(**arrays), Orthography.from_json(header)
     if not (
         tuple(words[:3]) == RESERVED
         and len(words) == len(forms) == len(roots) == len(tags)
         and all(words)
         and all(forms)
-        and tags.max() < len(TAGS)
+        and tags.max(where=tags != UNTAGGED, initial=0) < len(TAGS)
+        and orthography.casing in TOKENIZERS
         and _is_sound(trie, len(words))
     ):
         raise ValueError("its arrays disagree")
     unigrams = trie.log10_prob[1 : 1 + len(words)]
-    orthography = Orthography(
-        **{n: frozenset(header[n]) for n in Orthography._fields if n in header}
-    )
     vocabulary = Vocabulary(words, forms, tags, unigrams, header["blocklist"], roots, orthography)
     return trie, vocabulary
 

@@ -10,7 +10,6 @@ from phrasebar.errors import CorpusError
 from phrasebar.ngram.model import Model
 from phrasebar.ngram.trie import score_sequence
 from phrasebar.ngram.vocabulary import END_ID, START_ID, UNKNOWN_ID
-from phrasebar.text.tokens import tokenize
 
 
 @dataclass(frozen=True)
@@ -25,12 +24,11 @@ def measure_perplexity(model: Model, lines: Iterable[str], tokenized: bool = Fal
     """exp(−mean ln p0), with each line scored as one sequence."""
     vocabulary = model.vocabulary
     ids = {word: i for i, word in enumerate(vocabulary.words)} if tokenized else vocabulary.ids
+    split = str.split if tokenized else vocabulary.tokenizer.tokenize
     tokens = ends = unknown = 0
     total = unknown_total = 0.0
     for line in lines:
-        words = [
-            ids.get(word, UNKNOWN_ID) for word in (line.split() if tokenized else tokenize(line))
-        ]
+        words = [ids.get(word, UNKNOWN_ID) for word in split(line)]
         sequence = np.array([START_ID, *words, END_ID], np.int32)
         log_probs = np.empty(len(sequence))
         score_sequence(model.trie, sequence, log_probs)

@@ -112,6 +112,21 @@ def step(trie: Trie, state: int, word: int) -> tuple[float, int]:
 
 
 @kernel
+def range_probability(trie: Trie, state: int, first: int, stop: int) -> float:
+    """Σ p0(w | state) for words in `first:stop`: what each context adds to its backoff."""
+    total, scale = 0.0, 1.0
+    while True:
+        backoff = 0.0 if state == ROOT else 10.0 ** trie.log10_backoff[state]
+        low = seek(trie, state, trie.children[state], trie.children[state + 1], first)
+        for node in range(low, seek(trie, state, low, trie.children[state + 1], stop)):
+            backed_off = backoff * 10.0 ** trie.log10_prob[trie.suffix[node]]
+            total += scale * (10.0 ** trie.log10_prob[node] - backed_off)
+        if state == ROOT:
+            return total
+        state, scale = trie.suffix[state], scale * backoff
+
+
+@kernel
 def depth(trie: Trie, node: int) -> int:
     """The number of words in a node."""
     words = 0

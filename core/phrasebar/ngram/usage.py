@@ -1,16 +1,17 @@
-"""What a corpus shows of how its words are written: case, spacing and sentence ends.
+"""What a corpus shows of how its words are written: spacing and sentence ends.
 
 `text` is the corpus as indexes into `typed`, its distinct tokens; `normal` has their model words.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 
 import numpy as np
 import regex
 
 from phrasebar.compiled import Array
-from phrasebar.ngram.vocabulary import END_ID, START_ID
+from phrasebar.ngram.vocabulary import END_ID
 from phrasebar.text import tokens
+from phrasebar.text.segmentation import starts_unspaced
 
 _MARK = regex.compile(r"[\p{Term}…]")
 _FULL_STOP = regex.compile(r"\p{STerm}")
@@ -28,17 +29,12 @@ def spaced_punctuation(text: Array, chunks: list[str]) -> frozenset[str]:
     return frozenset(mark for mark, lead in alone.items() if lead > 0)
 
 
-def usual_forms(text: Array, typed: list[str], normal: list[str]) -> dict[str, str]:
-    """Each word's most common spelling where nothing forces a capital on it."""
-    continues = np.array([word == "," or tokens.is_word(word) for word in normal])
-    continues[START_ID] = False
-    inside = np.bincount(text[1:][continues[text[:-1]]], minlength=len(typed))
-    seen: dict[str, Counter[str]] = defaultdict(Counter)
-    for token in np.flatnonzero(inside).tolist():
-        spelling = tokens.spelling(typed[token])
-        if spelling.lower() == normal[token]:
-            seen[normal[token]][spelling] += int(inside[token])
-    return {word: max(forms, key=lambda f: (forms[f], f)) for word, forms in seen.items()}
+def is_ideographic(text: Array, normal: list[str]) -> bool:
+    """Whether most words take no space before them, whatever they follow."""
+    lead = [
+        w[0].isalpha() and (1 if not w.isascii() and starts_unspaced(w) else -1) for w in normal
+    ]
+    return bool(np.bincount(text, minlength=len(normal)) @ lead > 0)
 
 
 def sentence_marks(

@@ -8,18 +8,21 @@ from functools import cached_property
 import numpy as np
 
 from phrasebar.compiled import Array
+from phrasebar.ngram.english.tags import UNTAGGED
 from phrasebar.text import tokens
 from phrasebar.text.orthography import Orthography
-from phrasebar.text.tokens import EMOJI, END, START, UNKNOWN
+from phrasebar.text.segmentation import is_run
+from phrasebar.text.tokens import EMOJI, END, START, UNKNOWN, Tokenizer
 
 RESERVED = (UNKNOWN, START, END)
 UNKNOWN_ID, START_ID, END_ID = range(3)
+LOG10_RARE = -4.0  # a word is rare if its unigram probability is under this
 
 
-def sort_words(words: Iterable[str]) -> list[str]:
+def sort_words(words: Iterable[str], tokenizer: Tokenizer) -> list[str]:
     """Reserved words, then punctuation, then the rest, so that a prefix is a range of ids."""
     rest = set(words).difference(RESERVED)
-    return [*RESERVED, *sorted(rest, key=lambda w: (_is_typed(w, rest), tokens.fold(w), w))]
+    return [*RESERVED, *sorted(rest, key=lambda w: (_is_typed(w, rest), tokenizer.fold(w), w))]
 
 
 def _is_typed(word: str, words: Container[str]) -> bool:
@@ -55,7 +58,7 @@ class Vocabulary:
         self.log10_unigram = log10_unigram
         self.blocklist = frozenset(blocklist)
         self._roots = roots  # each joined by spaces
-        self.orthography = orthography
+        self.orthography, self.tokenizer = orthography, orthography.tokenizer
 
     def __len__(self) -> int:
         return len(self.words)
@@ -63,7 +66,11 @@ class Vocabulary:
     @cached_property
     def keys(self) -> list[str]:
         """Words as they are looked up. They differ only in models made from cased tokens."""
-        return _sharing(self.words, map(tokens.fold, self.words))
+        return _sharing(self.words, map(self.tokenizer.fold, self.words))
+
+    @cached_property
+    def english(self) -> Array:
+        return np.not_equal(self.tags, UNTAGGED)
 
     @cached_property
     def ids(self) -> dict[str, int]:
@@ -89,8 +96,15 @@ class Vocabulary:
         offered = np.zeros(len(self), bool)
         for key, word in self.ids.items():
             offered[word] = tokens.is_offerable(key) or (emoji and tokens.is_emoji(key))
-        offered[self.blocked_by(self.blocklist)] = False
+        offered[self.blocked_by(set(map(self.word_to_block, self.blocklist)))] = False
         return offered
+
+    def word_to_block(self, blocked: str) -> str:
+        """Without spaces, it may be several of the model's words. The rarest one stops it."""
+        words = self.tokenizer.chunk_words(blocked) if is_run(blocked) else ()
+        if not (words and all(word in self.ids for word in words)) or blocked in self.ids:
+            return blocked
+        return min(words, key=lambda word: self.log10_unigram[self.ids[word]])
 
     def blocked_by(self, blocked: Collection[str]) -> list[int]:
         """The ids of these words and of their variants, in order."""

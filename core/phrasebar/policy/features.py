@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from phrasebar.compiled import Array
-from phrasebar.ngram.tags import TAGS
+from phrasebar.ngram.english.tags import TAGS
 from phrasebar.ngram.vocabulary import UNKNOWN_ID, Vocabulary
 from phrasebar.policy.advice import ADVISERS
 

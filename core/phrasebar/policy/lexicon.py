@@ -6,6 +6,7 @@ from phrasebar.ngram.matching import Matcher
 from phrasebar.ngram.model import Model
 from phrasebar.ngram.vocabulary import END_ID, UNKNOWN_ID
 from phrasebar.policy.advice import MOST_ADVISED
+from phrasebar.text.cursor import Cursor, read_cursor
 
 PERSONAL_WORD = "<personal>"
 PERSONAL_MARK = "<personal"  # begins it, and each advised word that the model lacks
@@ -22,10 +23,14 @@ _OWN_IDS = {advised_word(n): -n for n in range(MOST_ADVISED, 0, -1)} | {PERSONAL
 class Lexicon:
     def __init__(self, model: Model) -> None:
         self.model, self.vocabulary = model, model.vocabulary
+        self.fold = model.vocabulary.tokenizer.fold
         self.matcher = Matcher(model.vocabulary)
         *advised, personal = _OWN_IDS
         self.stored_words = [personal, *model.vocabulary.keys[1:], *advised]  # by id, even below 0
         self.context_words = max(model.order - 1, 1)
+
+    def read_cursor(self, before: str, after: str = "", finished: bool = False) -> Cursor | None:
+        return read_cursor(before, after, finished, self.vocabulary.tokenizer)
 
     def encode(self, stored_words: Iterable[str]) -> list[int]:
         """A word that this model lacks becomes the end mark, which is never drawn."""

@@ -1,10 +1,10 @@
 """From the text at a cursor, and what else a request says, to a query."""
 
-from collections.abc import Collection, Iterable, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Sequence, Set
 from typing import NamedTuple
 
-from phrasebar.ngram.matching import completes
 from phrasebar.ngram.vocabulary import script
+from phrasebar.ngram.word_starts import on_likeliest_word
 from phrasebar.policy.lexicon import Lexicon
 from phrasebar.policy.query import Query
 from phrasebar.policy.shape import MAX_PERSONAL_CANDIDATES
@@ -12,14 +12,16 @@ from phrasebar.policy.word_lists import NO_LISTS, WordLists
 from phrasebar.text import tokens
 from phrasebar.text.blocklist import is_blocked, resembles_blocked
 from phrasebar.text.cursor import Cursor
-from phrasebar.text.tokens import START, UNKNOWN, fold
+from phrasebar.text.plain_forms import completes
+from phrasebar.text.segmentation import is_run
+from phrasebar.text.tokens import START, UNKNOWN, Tokenizer
 
 _MOST_USED = 16
 
 
 class ParsedRequest(NamedTuple):
     query: Query
-    cursor: Cursor  # in a compound that the model lacks, it is on the last part
+    cursor: Cursor  # on the word in progress, which may be the last part of a compound or of a run
     personal_words: Sequence[str] = ()  # those that the query counts, as the writer spells them
     unknown_words: Collection[str] = ()  # earlier in the text, and beginning with the prefix
     unwanted: Collection[str] = ()  # words passed over or kept in the bar, known or not
@@ -40,7 +42,10 @@ def parse_request(
     reply_to: str = "",
 ) -> ParsedRequest | None:
     """Return None where there is nothing to offer, as after a word in a foreign script."""
-    vocabulary, prefix, last = lexicon.vocabulary, fold(cursor.typed), cursor.context[-1]
+    if cursor.in_run:
+        cursor = on_likeliest_word(lexicon.model, lexicon.matcher, cursor, lists.begins_personal)
+    vocabulary, fold = lexicon.vocabulary, lexicon.fold
+    prefix, last = fold(cursor.typed), cursor.context[-1]
     ids, private = vocabulary.ids, lists.personal
     if not (
         prefix or last in ids or not last[0].isalpha() or script(last[0]) in vocabulary.scripts
@@ -65,11 +70,11 @@ def parse_request(
 
     personal = lists.personal_completions(prefix) if private else {}
     earlier = f"{reply_to}\n{cursor.earlier}" if reply_to else cursor.earlier
-    used = [] if cursor.is_literal else _used_words(earlier, prefix)
+    used = [] if cursor.is_literal else _used_words(vocabulary.tokenizer, earlier, prefix)
     unknown = [word for word in used if word not in ids]
     if unknown:
         blocked = lists.blocked | vocabulary.blocklist
-        personal = _spellings(unknown, earlier, cursor.typed, blocked) | personal
+        personal = _spellings(fold, unknown, earlier, cursor.typed, blocked) | personal
     offered = [form for key, form in personal.items() if key not in passed]
     del offered[MAX_PERSONAL_CANDIDATES:]
     if cursor.is_literal:  # no word of the model has this prefix
@@ -101,14 +106,16 @@ def parse_request(
 def _last_part(lexicon: Lexicon, cursor: Cursor) -> Cursor | None:
     """If only the last part of a compound can be completed, the cursor as if that stood alone."""
     head, _, tail = cursor.typed.rpartition("-")
-    match = lexicon.matcher.match
+    match, fold = lexicon.matcher.match, lexicon.fold
     if match(fold(cursor.typed)).completions or not (head and match(fold(tail)).completions):
         return None
     context = (*cursor.context, *fold(head).split("-"))
     return cursor._replace(context=context, typed=tail, punctuates=False)
 
 
-def _spellings(unknown: list[str], earlier: str, typed: str, blocked: Set[str]) -> dict[str, str]:
+def _spellings(
+    fold: Callable[[str], str], unknown: list[str], earlier: str, typed: str, blocked: Set[str]
+) -> dict[str, str]:
     """The words that are worth offering again, as the writer last spelt them."""
     wanted = {word for word in unknown if len(word) > len(typed)}
     chunks = (chunk for chunk in earlier.split() if fold(typed) in fold(chunk))
@@ -120,15 +127,16 @@ def _spellings(unknown: list[str], earlier: str, typed: str, blocked: Set[str]) 
     }
 
 
-def _used_words(earlier: str, prefix: str) -> list[str]:
+def _used_words(tokenizer: Tokenizer, earlier: str, prefix: str) -> list[str]:
     """The latest words of the text that begin with the prefix, in alphabetical order."""
-    text, used = " " + earlier.lower(), set[str]()
+    text, used = " " + tokenizer.casing.lower(earlier), set[str]()
+    lead = "" if is_run(prefix) else " "
     for opening in '\n"(“':
         text = text.replace(opening, " ")
     at = len(text)
     for _ in range(2 * _MOST_USED):
-        if len(used) == _MOST_USED or (at := text.rfind(" " + prefix, 0, at)) < 0:
+        if len(used) == _MOST_USED or (at := text.rfind(lead + prefix, 0, at)) < 0:
             break
-        chunk = text[at + 1 : at + 2 + tokens.LONGEST_CHUNK].split(None, 1)[0]
-        used.add(tokens.chunk_words(chunk)[0])
+        chunk = text[at : at + 2 + tokens.LONGEST_CHUNK].split(None, 1)[0]
+        used.add(tokenizer.chunk_words(chunk)[0])
     return sorted([word for word in used if word.startswith(prefix)])

@@ -1,10 +1,10 @@
 """Which queries may be stored: those that show nothing but known words and their prefixes."""
 
-from phrasebar.ngram.matching import unaccented
 from phrasebar.policy.lexicon import Lexicon
 from phrasebar.policy.parsing import ParsedRequest
 from phrasebar.policy.word_lists import WordLists
 from phrasebar.text import tokens
+from phrasebar.text.plain_forms import plain
 
 _MOST_LETTERS_STORED = 3
 _LONGEST_ADVICE_STORED = 2  # words; more would be a quotation from the writer's messages
@@ -27,10 +27,10 @@ def is_storable(lexicon: Lexicon, request: ParsedRequest, lists: WordLists) -> b
         not lists.parts.isdisjoint((word, *tokens.parts(word))) for word in words
     ):
         return False
-    typed = unaccented(query.prefix)
-    own = [(unaccented(word), word) for word in request.unknown_words]
+    typed = plain(query.prefix)
+    own = [(plain(word), word) for word in request.unknown_words]
     return not any(
-        part in lexicon.vocabulary.ids or len(typed) > min(len(plain) / 2, _MOST_LETTERS_STORED)
-        for plain, part in (*own, *lists.plain_parts.get(typed[:1], ()))
-        if plain.startswith(typed)
+        part in lexicon.vocabulary.ids or len(typed) > min(len(bare) / 2, _MOST_LETTERS_STORED)
+        for bare, part in (*own, *lists.plain_parts.get(typed[:1], ()))
+        if bare.startswith(typed)
     )

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from phrasebar.policy.query import Query
 from phrasebar.policy.shape import MAX_SLOTS, MAX_WORDS
 from phrasebar.policy.timing import Choice, TimingFeatures, best_lengths, choose
 
+Word = TypeVar("Word")
+
 
 class Bar(NamedTuple):
     """There are fewer phrases than slots once first words run out."""
@@ -33,7 +35,11 @@ class Bar(NamedTuple):
 
     @property
     def visible(self) -> list[list[int]]:
-        return [phrase[:shown] for phrase, shown in zip(self.phrases, self.shown, strict=True)]
+        return self.cut(self.phrases)
+
+    def cut(self, phrases: list[list[Word]]) -> list[list[Word]]:
+        """What is shown of its phrases, however they are spelt."""
+        return [phrase[:shown] for phrase, shown in zip(phrases, self.shown, strict=True)]
 
     def spell(
         self, spellings: Sequence[str], request: ParsedRequest, random: np.random.Generator
@@ -58,6 +64,11 @@ class Bar(NamedTuple):
             "shown": self.shown,
             **self.timing,
         }
+
+
+def _check_size(count: int, max_words: int) -> None:
+    if count > MAX_SLOTS or max_words > MAX_WORDS:
+        raise ValueError(f"a bar is at most {MAX_SLOTS} phrases of {MAX_WORDS} words")
 
 
 class Sampler:
@@ -90,8 +101,7 @@ class Sampler:
         after_accepting: bool = False,
     ) -> Bar:
         """Draw up to `count` phrases of up to `max_words` words, with different first words."""
-        if count > MAX_SLOTS or max_words > MAX_WORDS:
-            raise ValueError(f"a bar is at most {MAX_SLOTS} phrases of {MAX_WORDS} words")
+        _check_size(count, max_words)
         slate, decoder, uniforms = self._slate, self._decoder, random.random((count, max_words))
         constraints = decoder.constraints(query)
         count, used = draw_bar(
@@ -133,8 +143,7 @@ class Sampler:
     ) -> tuple[Phrases, Array, Array]:
         """The phrases; each word's ln p; and the words shown, before any learned timing."""
         shape = (len(counts), counts.max(initial=1), max_words.max(initial=1))
-        if shape[1] > MAX_SLOTS or shape[2] > MAX_WORDS:
-            raise ValueError(f"a bar is at most {MAX_SLOTS} phrases of {MAX_WORDS} words")
+        _check_size(*shape[1:])
         bars = Slate(
             np.zeros(shape, np.int64), np.zeros(shape), *np.zeros((2, *shape[:2]), np.int64)
         )

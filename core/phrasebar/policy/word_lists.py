@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import regex
 
-from phrasebar.ngram.matching import unaccented
 from phrasebar.ngram.vocabulary import RESERVED, Vocabulary
 from phrasebar.text import tokens
 from phrasebar.text.blocklist import is_blocked
+from phrasebar.text.plain_forms import plain
+from phrasebar.text.segmentation import is_run, pieces, segment
 
 _WORD = regex.compile(r"[\p{L}\p{M}]{2,}")
 
@@ -20,7 +21,7 @@ class WordLists(NamedTuple):
     known_blocked: tuple[str, ...]  # those that the model knows, if only by their variants
     personal: frozenset[str]
     parts: frozenset[str]  # each word in a personal one: `smith` of `Jonathan Smith`
-    # By first letter, each beginning with its unaccented form.
+    # By first letter, each beginning with its plain form.
     offers: dict[str, list[tuple[str, str, str]]]  # then the key, and the writer's spelling
     plain_parts: dict[str, list[tuple[str, str]]]  # then the part
 
@@ -28,31 +29,39 @@ class WordLists(NamedTuple):
     def of(
         cls, vocabulary: Vocabulary, blocked_words: Iterable[str], personal_words: Iterable[str]
     ) -> "WordLists":
-        blocked = frozenset(tokens.fold(word.strip()) for word in blocked_words) - {""}
-        known = sorted(w for w in blocked if w in vocabulary.ids or w in vocabulary.variants)
+        fold = vocabulary.tokenizer.fold
+        blocked = frozenset(fold(word.strip()) for word in blocked_words) - {""}
+        to_block = set(map(vocabulary.word_to_block, blocked))
+        known = sorted(w for w in to_block if w in vocabulary.ids or w in vocabulary.variants)
         spellings = map(tokens.spelling, filter(None, map(str.strip, personal_words)))
-        forms = {tokens.fold(form): form for form in spellings}
+        forms = {fold(form): form for form in spellings}
         parts = frozenset(part for key in forms for part in _parts(key))
         lists = cls(blocked, tuple(known), frozenset(forms).difference(RESERVED), parts, {}, {})
         all_blocked = blocked | vocabulary.blocklist
         for key, form in forms.items():
             if not any(is_blocked(part, all_blocked) for part in key.split()):
-                plain = unaccented(key)
-                lists.offers.setdefault(plain[:1], []).append((plain, key, form))
+                bare = plain(key)
+                lists.offers.setdefault(bare[:1], []).append((bare, key, form))
         for part in parts:
-            plain = unaccented(part)
-            lists.plain_parts.setdefault(plain[:1], []).append((plain, part))
+            bare = plain(part)
+            lists.plain_parts.setdefault(bare[:1], []).append((bare, part))
         return lists
 
     def personal_completions(self, prefix: str) -> dict[str, str]:
         """The spelling of each personal word that may be offered for the prefix, by its key."""
-        typed = unaccented(prefix)
+        typed = plain(prefix)
         offers = self.offers.get(typed[:1], ())
-        return {key: form for plain, key, form in offers if plain.startswith(typed)}
+        return {key: form for bare, key, form in offers if bare.startswith(typed)}
+
+    def begins_personal(self, prefix: str) -> bool:
+        return any(key != prefix for key in self.personal_completions(prefix))
 
 
 NO_LISTS = WordLists(frozenset(), (), frozenset(), frozenset(), {}, {})
 
 
 def _parts(key: str) -> list[str]:
-    return [key] if key.isalpha() else [*key.split(), *_WORD.findall(key)]
+    if key.isascii() and key.isalpha():
+        return [key]
+    runs = filter(is_run, pieces(key))
+    return [*key.split(), *_WORD.findall(key), *(word for run in runs for word in segment(run))]

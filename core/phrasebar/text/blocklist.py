@@ -6,19 +6,22 @@ from collections.abc import Iterable, Set
 from pathlib import Path
 
 from phrasebar.text.files import read_lines
-from phrasebar.text.tokens import fold, parts
+from phrasebar.text.tokens import parts, spelling
 
 DEFAULT_BLOCKLIST = Path(__file__).with_name("blocklist.txt")
 _RUN = re.compile(r"(.)\1+")
 
 
 def read_blocklist(path: Path | None = None) -> list[str]:
-    """Read words parted by white space, commas or semicolons. `#` starts a comment."""
+    """Read words parted by white space, commas or semicolons. `#` starts a comment.
+
+    They keep their case, since their lower case depends on the model's language.
+    """
     lines: Iterable[str] = (
         line.partition("#")[0] for line in read_lines(path or DEFAULT_BLOCKLIST)
     )
     words = " ".join(lines).replace(",", " ").replace(";", " ").split()
-    return sorted({fold(word.strip('"')) for word in words} - {""})
+    return sorted({spelling(word.strip('"')) for word in words} - {""})
 
 
 def is_blocked(word: str, blocked: Set[str]) -> bool:

@@ -1,10 +1,15 @@
 """Turning drawn words into the text that a keyboard shows and inserts."""
 
+import math
 from collections.abc import Iterable, Iterator
 
 from phrasebar.text.cursor import Cursor
 from phrasebar.text.orthography import Orthography
+from phrasebar.text.segmentation import ends_unspaced, starts_unspaced
 from phrasebar.text.tokens import OFFERED_PUNCTUATION, is_elided, is_literal
+
+# Writers often leave the shift key to the keyboard, so a small letter says little.
+_TYPED_SMALL = math.log(0.5)
 
 
 def render(
@@ -14,28 +19,44 @@ def render(
 
     The phrases come with their words in their usual case.
     """
-    typed, apostrophe = cursor.typed, cursor.apostrophe
+    typed, apostrophe, casing = cursor.typed, cursor.apostrophe, orthography.tokenizer.casing
     first_capital = typed[:1].isupper() or orthography.starts_sentence(cursor.context)
     shouting = cursor.shouting and typed == typed.upper()
-    in_capitals = first_capital and typed.isupper() and typed[1:].isupper()
+    in_capitals = typed.isupper() and typed != casing.capitalise(casing.lower(typed))
+    has_one_spelling = orthography.spellings.words.keys().isdisjoint
     for forms in phrases:
+        if not has_one_spelling(forms):
+            forms = _respelt(forms, cursor, orthography)
         if apostrophe != "'":
             forms = [form.replace("'", apostrophe) for form in forms]
-        if shouting or (in_capitals and not forms[0].startswith(typed)):
-            forms = [form if is_literal(form) else form.upper() for form in forms]
+        if shouting or (in_capitals and forms and not forms[0].startswith(typed)):
+            forms = [form if is_literal(form) else casing.upper(form) for form in forms]
         words, insertions, lead, capital, deleted = [], [], cursor.lead, first_capital, typed
         for form in forms:
             if capital and form.islower() and not is_literal(form):
-                form = form[0].title() + form[1:]
+                form = casing.capitalise(form)
             words.append(form)
-            if form.isalpha():
+            if form.isascii() and form.isalpha():
                 insertions.append(lead + form)
                 lead, capital = " ", False
                 continue
             if form in OFFERED_PUNCTUATION:
                 lead = " " if form in orthography.spaced else ""
                 deleted = deleted if insertions else cursor.gap
-            insertions.append(lead + form)
-            lead = "" if is_elided(form) else " "
-            capital = orthography.starts_sentence((*cursor.context, *map(str.lower, words)))
+            insertions.append(form if starts_unspaced(form) else lead + form)
+            lead = "" if is_elided(form) or ends_unspaced(form) else " "
+            capital = orthography.starts_sentence((*cursor.context, *map(casing.lower, words)))
         yield words, insertions, deleted
+
+
+def _respelt(forms: list[str], cursor: Cursor, orthography: Orthography) -> list[str]:
+    spellings, shift, respelt = orthography.spellings, 0.0, list[str]()
+    words = [*cursor.context[-2:], *map(orthography.tokenizer.casing.lower, forms), ""]
+    if cursor.typed and not orthography.starts_sentence(cursor.context):
+        shift = math.inf if cursor.typed[0].isupper() else _TYPED_SMALL
+    for at, form in enumerate(forms, len(words) - len(forms) - 1):
+        if form in spellings.words:
+            form = spellings.choose(form, words[:at], words[at + 1], shift)
+        respelt.append(form)
+        shift = 0.0
+    return respelt

@@ -1,4 +1,4 @@
-"""The one tokenizer. It does not segment scripts that are written without spaces.
+"""The one tokenizer.
 
 No token spans white space, so text is cut into chunks first and each distinct chunk is
 tokenised once.
@@ -9,18 +9,26 @@ import unicodedata
 import regex
 
 from phrasebar.cache import Cache
+from phrasebar.text.casing import CASINGS, Casing
+from phrasebar.text.segmentation import TSHEG, is_run, pieces, segment
 
 UNKNOWN, START, END = "<unk>", "<s>", "</s>"
 # Classes, which stand for tokens that a model lacks. Any other such token is UNKNOWN.
 NUMBER, ADDRESS, EMOJI = "<number>", "<address>", "<emoji>"
-FULL_STOPS = frozenset(".!?।؟۔។。")
+FULL_STOPS = frozenset(".!?।؟۔។。！？")
 # Quotes, brackets and dashes are read but never offered: their spacing depends on a partner.
-OFFERED_PUNCTUATION = FULL_STOPS | frozenset(",;:،")
+OFFERED_PUNCTUATION = FULL_STOPS | frozenset(",;:،、，；：")
 APOSTROPHES = "'’‘ʼ´`"
 LONGEST_CHUNK = 64
+# Punctuation that Unicode's word breaking keeps in a word: Hebrew ״ and ׳, Catalan ·, Armenian ՞.
+INNER_MARK = r"[[\p{WB=MidLetter}--[\p{Term}︓]][\p{WB=ALetter}&&\p{P}]]"
+# What joins two parts of a word. Hebrew is mostly typed with " for ״.
+JOINER = rf"""(?:[{APOSTROPHES}\-‐‑־{INNER_MARK}]|(?<=\p{{Hebrew}})["”](?!\P{{Hebrew}}))"""
 
 _APOSTROPHE = f"[{APOSTROPHES}]"
-_LETTERS = r"[\p{L}\p{N}][\p{L}\p{M}\p{N}\u200c\u200d]*"
+_INVISIBLE = r"[\p{WB=Format}\u200b]"
+_ENDING = rf"[\p{{M}}\u200c\u200d{TSHEG}[\p{{WB=ALetter}}&&\p{{P}}]]"
+_LETTERS = rf"[\p{{L}}\p{{N}}][\p{{L}}\p{{N}}{_ENDING}{_INVISIBLE}]*"
 _ELIDED = rf"(?i:[cdjlmnst]|\p{{L}}*qu|[dn]ell|dall|sull){_APOSTROPHE}"
 _ABBREVIATION = r"(?:(?i:mrs?|ms|dr|prof|st|mt|vs|mme|mlle)|M|\p{L}(?:\.\p{L})+)\.(?![\p{L}.])"
 _EMOTICON = r"(?:[:;=]'?-?(?:\)+|\(+|[DdPpOo/|*\[\]])|<3+|\^_?\^|-_-)(?![\p{L}\p{N}])"
@@ -29,18 +37,19 @@ _TOKEN = regex.compile(
     rf"""{_ABBREVIATION}
     | {_ELIDED}(?=(?i:[aeiouyhœæà-æè-ïò-öù-ü])|$)
     | \d+(?:[-.,:/]\d+)+
-    | {_LETTERS}(?:(?:{_APOSTROPHE}|-){_LETTERS})*
+    | {_LETTERS}(?:{JOINER}{_LETTERS})*
     | {_EMOTICON}
     | [.!?]+
     | \X""",
-    regex.VERBOSE,
+    regex.VERBOSE | regex.V1,
 )
 _ADDRESS = regex.compile(
     r"(?i)://|\w@|@\w|\bwww\.|\b(?:https?|ftp|mailto):|\w\.(?:com|org|net|edu|gov|io)\b"
 )
 _EMOJI = regex.compile(rf"{_EMOTICON}$|(?![©®™])[\p{{Extended_Pictographic}}\p{{RI}}]")
 _WORD = regex.compile(r"[\p{L}\p{N}]")
-_SPELLING = regex.compile(r"\p{L}[\p{L}\p{M}\u200c\u200d'.-]*")
+_SPELLING = regex.compile(rf"(?V1)\p{{L}}(?:[\p{{L}}.{_ENDING}]|{JOINER})*")
+_HIDDEN = regex.compile(rf"(?<=.){_INVISIBLE}")
 _ELISION = regex.compile(_ELIDED)
 _NUMBER = regex.compile(r"(?:\d\D*){3}")
 _PLAIN_APOSTROPHES = str.maketrans(dict.fromkeys(APOSTROPHES, "'"))
@@ -48,11 +57,19 @@ _PLAIN_APOSTROPHES = str.maketrans(dict.fromkeys(APOSTROPHES, "'"))
 
 def is_opaque(chunk: str) -> bool:
     """Whether a chunk is an address, or too long to be language."""
-    return len(chunk) > LONGEST_CHUNK or _ADDRESS.search(chunk) is not None
+    return not is_run(chunk) if len(chunk) > LONGEST_CHUNK else _ADDRESS.search(chunk) is not None
 
 
 def split_chunk(chunk: str) -> list[str]:
     """Cut text without white space into tokens, as they were typed."""
+    if chunk.isascii():
+        return _split_spaced(chunk)
+    return [
+        t for piece in pieces(chunk) for t in (segment if is_run(piece) else _split_spaced)(piece)
+    ]
+
+
+def _split_spaced(chunk: str) -> list[str]:
     if chunk.isalpha() and len(chunk) <= LONGEST_CHUNK:
         return [chunk]
     if is_opaque(chunk):
@@ -61,22 +78,42 @@ def split_chunk(chunk: str) -> list[str]:
 
 
 def spelling(token: str) -> str:
-    """A token with composed accents and plain apostrophes, in its own case."""
-    return unicodedata.normalize("NFC", token.translate(_PLAIN_APOSTROPHES))
+    """A token with composed accents, plain apostrophes and nothing invisible, in its own case."""
+    if token.isascii() and "`" not in token:
+        return token
+    return unicodedata.normalize("NFC", _HIDDEN.sub("", token).translate(_PLAIN_APOSTROPHES))
 
 
-def fold(token: str) -> str:
-    """The form under which a word is looked up."""
-    return token.lower() if token.isascii() and "`" not in token else spelling(token).lower()
+class Tokenizer:
+    """From text to a model's words. Only their lower case depends on the language."""
+
+    def __init__(self, casing: Casing) -> None:
+        self.casing, self._lower = casing, casing.lower
+        self.chunk_words = Cache(self._chunk_words).__getitem__
+
+    def fold(self, token: str) -> str:
+        """The form under which a word is looked up."""
+        return self._lower(token if token.isascii() and "`" not in token else spelling(token))
+
+    def normalise(self, token: str) -> str:
+        """The model's word for a token. Long numbers may be someone's own, so none is learned."""
+        if token.startswith(".."):
+            return "…"
+        if token[0] in ".!?":
+            return token[0]
+        return NUMBER if not token.isalpha() and _NUMBER.search(token) else self.fold(token)
+
+    def tokenize(self, text: str) -> list[str]:
+        """The model's words for a line of text."""
+        return [word for chunk in text.split() for word in self.chunk_words(chunk)]
+
+    def _chunk_words(self, chunk: str) -> tuple[str, ...]:
+        return tuple(map(self.normalise, split_chunk(chunk)))
 
 
-def normalise(token: str) -> str:
-    """The model's word for a token. Long numbers may be someone's own, so none is learned."""
-    if token.startswith(".."):
-        return "…"
-    if token[0] in ".!?":
-        return token[0]
-    return NUMBER if not token.isalpha() and _NUMBER.search(token) else fold(token)
+TOKENIZERS = {name: Tokenizer(casing) for name, casing in CASINGS.items()}
+STANDARD = TOKENIZERS["standard"]
+fold, tokenize = STANDARD.fold, STANDARD.tokenize
 
 
 def word_class(word: str) -> str:
@@ -84,18 +121,6 @@ def word_class(word: str) -> str:
     if word in (NUMBER, ADDRESS, EMOJI):
         return word
     return NUMBER if word[0].isdigit() else EMOJI if is_emoji(word) else UNKNOWN
-
-
-def _chunk_words(chunk: str) -> tuple[str, ...]:
-    return tuple(map(normalise, split_chunk(chunk)))
-
-
-chunk_words = Cache(_chunk_words).__getitem__
-
-
-def tokenize(text: str) -> list[str]:
-    """The model's words for a line of text."""
-    return [word for chunk in text.split() for word in chunk_words(chunk)]
 
 
 def is_word(token: str) -> bool:
@@ -117,7 +142,7 @@ def is_offerable(word: str) -> bool:
     """Words and plain punctuation. Numbers and addresses are the writer's to type."""
     if word.isalpha() or word in OFFERED_PUNCTUATION:
         return True
-    return _SPELLING.fullmatch(word) is not None and split_chunk(word) == [word]
+    return _SPELLING.fullmatch(word) is not None and _split_spaced(word) == [word]
 
 
 def is_elided(word: str) -> bool:

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 Blocklist = Annotated[
     Path | None, Option(help="Words never to offer, instead of the default list.")
 ]
+Language = Annotated[
+    str | None, Option(help="Its code, such as de or tr, where the text may not show it.")
+]
 Tokenized = Annotated[
     bool, Option("--tokenized", help="One sequence per line, split at spaces, unchanged.")
 ]
@@ -36,6 +39,7 @@ def build(
     column: shared.Column = None,
     encoding: shared.Encoding = "utf-8",
     blocklist: Blocklist = None,
+    language: Language = None,
     as_json: shared.Json = False,
 ) -> None:
     """Build a Kneser-Ney model from text.
@@ -43,15 +47,15 @@ def build(
     Example: phrasebar model build reviews.csv --column text -o my.model
     """
     from phrasebar.ngram.build import build_model
-    from phrasebar.text.blocklist import read_blocklist
 
     try:
         thresholds = [int(count) for count in prune.replace(",", " ").split()]
     except ValueError:
         raise ConfigError("--prune takes whole numbers, such as 0,0,1") from None
     _check_output(output, corpus)
+    blocked, language = _read_choices(blocklist, language)
     with shared.open_corpus(corpus, kind, column, encoding, tokenized) as lines:
-        model = build_model(lines, output, order, thresholds, tokenized, read_blocklist(blocklist))
+        model = build_model(lines, output, order, thresholds, tokenized, blocked, language)
     show(_describe(model, output), as_json)
 
 
@@ -113,7 +117,11 @@ def prepare_network(
 
 @app.command("import")
 def import_(
-    arpa: Path, output: shared.Output, blocklist: Blocklist = None, as_json: shared.Json = False
+    arpa: Path,
+    output: shared.Output,
+    blocklist: Blocklist = None,
+    language: Language = None,
+    as_json: shared.Json = False,
 ) -> None:
     """Convert an ARPA file, and check the result against KenLM.
 
@@ -121,10 +129,9 @@ def import_(
     """
     from phrasebar.ngram.arpa.checked_import import import_arpa
     from phrasebar.ngram.model import load_model
-    from phrasebar.text.blocklist import read_blocklist
 
     _check_output(output, [arpa])
-    check = import_arpa(arpa, output, read_blocklist(blocklist))
+    check = import_arpa(arpa, output, *_read_choices(blocklist, language))
     show(_describe(load_model(output), output) | {"check": check}, as_json)
 
 
@@ -156,6 +163,9 @@ def evaluate(
     writer_column: Annotated[
         str | None, Option(help="The column that names each row's writer, for their history.")
     ] = None,
+    match_case: Annotated[
+        bool, Option("--match-case", help="Count a word offered in the wrong case as a miss.")
+    ] = False,
     tokenized: Tokenized = False,
     kind: shared.Format = None,
     column: shared.Column = None,
@@ -186,10 +196,8 @@ def evaluate(
         whole = (message.text for message in itertools.chain(first, rest))
         perplexity = measure_perplexity(lexicon.model, whole, tokenized)
     retyped = passages(lexicon, progress(first, "retyping", len(first)), reader)
-    show(
-        vars(perplexity) | vars(measure_savings(sampler, retyped, np.random.default_rng(0))),
-        as_json,
-    )
+    savings = measure_savings(sampler, retyped, np.random.default_rng(0), match_case)
+    show(vars(perplexity) | vars(savings), as_json)
 
 
 @app.command()
@@ -221,12 +229,21 @@ def blocklist(
     loaded = load_model(model)
     old = loaded.vocabulary
     if words:
-        save_model(model, loaded.trie, old.words, old.forms, read_blocklist(words), old.orthography)
+        blocked = read_blocklist(words)
+        save_model(model, loaded.trie, old.words, old.forms, blocked, old.orthography, old.english)
         info(model, as_json)
     elif as_json:
         show(sorted(old.blocklist), as_json)
     else:
         print(*sorted(old.blocklist), sep="\n")
+
+
+def _read_choices(blocklist: Path | None, tag: str | None) -> tuple[list[str] | None, str | None]:
+    """The blocklist and the language, each None where it is left to the text."""
+    from phrasebar.text.blocklist import read_blocklist
+    from phrasebar.text.orthography import read_language
+
+    return read_blocklist(blocklist) if blocklist else None, read_language(tag) if tag else None
 
 
 def _check_output(output: Path, inputs: list[Path]) -> None:
@@ -238,6 +255,8 @@ def _describe(model: "Model", path: Path) -> dict[str, object]:
     return {
         "version": model.version,
         "format": model.format,
+        "language": model.vocabulary.orthography.language,
+        "casing": model.vocabulary.orthography.casing,
         "order": model.order,
         "ngrams": model.counts,
         "vocabulary": len(model.vocabulary),

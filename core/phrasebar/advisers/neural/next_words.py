@@ -27,7 +27,7 @@ class FirstTokens:
         self._lexicon, vocabulary = lexicon, lexicon.vocabulary
         frequencies = 10.0 ** vocabulary.log10_unigram[:, None].repeat(2, axis=1)
         spellings = [
-            (key, form if form != key else key.capitalize())
+            (key, form if form != key else vocabulary.tokenizer.casing.capitalise(key))
             for key, form in zip(vocabulary.keys, vocabulary.forms, strict=True)
         ]
         self._by_lead = {}

@@ -19,14 +19,16 @@ _PROBES = 2000
 _NEVER = -99  # how ARPA files spell log10 of zero
 
 
-def import_arpa(arpa: Path, path: Path, blocklist: Sequence[str]) -> str:
+def import_arpa(
+    arpa: Path, path: Path, blocklist: Sequence[str] | None, language: str | None = None
+) -> str:
     """Import a model, and say how the check went. A disagreement leaves `path` untouched."""
     with replacing(path) as draft, tempfile.NamedTemporaryFile("w", encoding="utf-8") as plain:
         # A pipe can be read only once, and KenLM's wheels read neither gzip nor a byte-order mark.
         plain.writelines(read_blocks(arpa))
         plain.flush()
         try:
-            convert_arpa(read_lines(Path(plain.name)), draft, blocklist)
+            convert_arpa(read_lines(Path(plain.name)), draft, blocklist, language)
         except ModelError as error:
             raise ModelError(f"{arpa} is not a valid ARPA file: {error}") from error
         model = load_model(draft)

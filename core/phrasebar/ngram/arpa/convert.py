@@ -11,16 +11,27 @@ from phrasebar.atomic import replacing
 from phrasebar.compiled import Array
 from phrasebar.errors import ModelError
 from phrasebar.ngram.arpa.parsing import Section, parse_arpa
+from phrasebar.ngram.english.detection import default_blocklist, detect_language
 from phrasebar.ngram.model import Model, save_model
 from phrasebar.ngram.trie import Level, assemble, parents
 from phrasebar.text.orthography import Orthography
+from phrasebar.text.tokens import TOKENIZERS
 
 
-def convert_arpa(lines: Iterator[str], path: Path, blocklist: Sequence[str]) -> None:
+def convert_arpa(
+    lines: Iterator[str], path: Path, blocklist: Sequence[str] | None, language: str | None
+) -> None:
     """Write a model that scores as the ARPA file does."""
-    words, sections = parse_arpa(lines)
+    words, casing, sections = parse_arpa(lines, language)
     trie = assemble(_link(sections, len(words)))
-    save_model(path, trie, words, words, blocklist, Orthography())
+    keys = list(map(TOKENIZERS[casing].fold, words))
+    language = language or detect_language(
+        keys, 10 ** trie.log10_prob[1 : 1 + len(words)].clip(max=0)
+    )
+    if blocklist is None:
+        blocklist = default_blocklist(language, ())
+    english = np.full(len(words), language == "en")
+    save_model(path, trie, words, words, blocklist, Orthography(language, casing), english)
 
 
 def _link(sections: list[Section], words: int) -> list[Level]:

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,7 +15,8 @@ from phrasebar.compiled import Array
 from phrasebar.errors import ModelError
 from phrasebar.ngram.model import MAX_ORDER
 from phrasebar.ngram.vocabulary import RESERVED, sort_words
-from phrasebar.text.tokens import UNKNOWN
+from phrasebar.text.casing import choose_casing
+from phrasebar.text.tokens import TOKENIZERS, UNKNOWN
 
 _MISSING_WORD_LOG10 = -100.0  # what KenLM gives <unk> when a file lacks it
 # Toolkits write 99.999 where a backoff is undefined. It would swamp every known n-gram.
@@ -43,13 +45,13 @@ class _Chunk(NamedTuple):
     log10_backoff: Array
 
 
-def parse_arpa(lines: Iterator[str]) -> tuple[list[str], list[Section]]:
+def parse_arpa(lines: Iterator[str], language: str | None) -> tuple[list[str], str, list[Section]]:
     """The sorted vocabulary, and each order's n-grams."""
     reader = _Reader(lines)
     sizes = reader.header()
     unigrams = reader.section(1, sizes[0], None)
     listed = [word for chunk in unigrams for word in chunk.words.to_pylist()]
-    words = sort_words(listed)
+    words = sort_words(listed, TOKENIZERS[casing := choose_casing(language, Counter(listed))])
     known = pa.array(words)
     unigrams = [chunk._replace(words=pc.index_in(chunk.words, known)) for chunk in unigrams]
     sections = [_join(unigrams, 1)]
@@ -58,7 +60,7 @@ def parse_arpa(lines: Iterator[str]) -> tuple[list[str], list[Section]]:
     for order, size in enumerate(sizes[1:], 2):
         sections.append(_join(reader.section(order, size, known), order))
     reader.expect("\\end\\")
-    return words, [section for section in sections if len(section.grams)]
+    return words, casing, [section for section in sections if len(section.grams)]
 
 
 class _Reader:

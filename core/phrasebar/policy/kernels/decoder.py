@@ -9,7 +9,7 @@ from phrasebar.cache import Cache
 from phrasebar.compiled import Array
 from phrasebar.ngram.model import Model
 from phrasebar.ngram.trie import step
-from phrasebar.ngram.vocabulary import END_ID, RESERVED, UNKNOWN_ID, Vocabulary
+from phrasebar.ngram.vocabulary import END_ID, LOG10_RARE, RESERVED, UNKNOWN_ID, Vocabulary
 from phrasebar.policy import features
 from phrasebar.policy.advice import ADVISERS, MOST_ADVISED, Advice
 from phrasebar.policy.features import EXCLUDED, MARK_BITS
@@ -21,7 +21,6 @@ from phrasebar.policy.query import Query
 from phrasebar.policy.shape import MAX_PERSONAL_CANDIDATES, MAX_WORDS
 from phrasebar.text import tokens
 
-_LOG10_RARE = -4.0
 _FEW_PERSONAL = 2  # with more, they would crowd the model's words out of the bar
 _UNMARKED, _NO_ADVICE = np.empty(0, np.int64), np.empty(0, ADVISED)
 _ADVISER_NUMBERS = {name: number for number, name in enumerate(ADVISERS)}
@@ -73,7 +72,7 @@ class Decoder:
             if query.prefix in ids:
                 marked.append(ids[query.prefix] << TAG_BITS | features.TYPED_IN_FULL)
             for word in (ids[word] for word in query.used if word in ids):
-                is_rare = lexicon.vocabulary.log10_unigram.item(word) < _LOG10_RARE
+                is_rare = lexicon.vocabulary.log10_unigram.item(word) < LOG10_RARE
                 marked.append(word << TAG_BITS | features.USED | features.USED_RARE * is_rare)
         else:
             ranges = self._open_ranges[query.punctuates]

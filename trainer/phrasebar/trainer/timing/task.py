@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from phrasebar.compiled import Array
-from phrasebar.ngram.matching import completes
 from phrasebar.policy.features import TIMING_FEATURES
 from phrasebar.policy.sampler import Sampler
 from phrasebar.policy.shape import DEFAULT_SLOTS, DEFAULT_WORDS, LENGTHS
+from phrasebar.text.plain_forms import completes
 from phrasebar.trainer.simulation.typist import Passage
 
 _LONGEST_WORD = 30
@@ -54,7 +54,7 @@ class Example:
         if not (request and bar and bar.phrases):
             return Offer([""], [0], [0], [0], [False], np.zeros((1, len(TIMING_FEATURES))))
         phrases = passage.spell(request, bar, random)
-        longer = passage.tokens[index].typed[: letters + 1].lower()
+        longer = self._sampler.lexicon.fold(passage.tokens[index].typed[: letters + 1])
         return Offer(
             [phrase[0] for phrase in phrases],
             [len(phrase) for phrase in phrases],

@@ -1,15 +1,16 @@
-"""The words that a word is made from, so that blocking one blocks its variants. English only.
+"""The words that a word is made from, so that blocking one blocks its variants.
 
-A dictionary word is taken apart only at a regular ending, so `cocktail` and `grape` stand alone.
-Any other word may also be stretched, or be two words run together.
+A word of any language may be stretched. An English dictionary word is taken apart only at a
+regular ending, so `cocktail` and `grape` stand alone. Any other English word may also be two words
+run together.
 """
 
 import functools
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from phrasebar.ngram.tags import english_lexicon
+from phrasebar.ngram.english.tags import english_lexicon
 from phrasebar.text.tokens import parts
 
 _INFLECTIONS = ("s", "es", "ed", "ing")
@@ -22,20 +23,23 @@ _RUN = re.compile(r"((.)\2+)")
 _STRETCH = re.compile(r"(.)\1\1")
 
 
-def find_roots(words: Sequence[str], blocklist: frozenset[str]) -> list[list[str]]:
+def find_roots(
+    words: Sequence[str], english: Iterable[bool], blocklist: frozenset[str]
+) -> list[list[str]]:
     """For each lower-case word, the other words whose blocking should reach it."""
     real, telltale = _dictionary().union(blocklist, words), _telltale(blocklist)
     found = (
-        {root for part in parts(word) for root in _roots(part, telltale) if root in real}
-        for word in words
+        {root for part in parts(word) for root in _roots(part, is_english, telltale)} & real
+        for word, is_english in zip(words, english, strict=True)
     )
     return [sorted(roots - {word}) for word, roots in zip(words, found, strict=True)]
 
 
-def _roots(word: str, telltale: re.Pattern[str]) -> Iterator[str]:
-    if not (word.isascii() and word.isalpha()):
-        return
+def _roots(word: str, is_english: bool, telltale: re.Pattern[str]) -> Iterator[str]:
     is_stretched = _STRETCH.search(word)
+    if not (is_english and word.isascii() and word.isalpha()):
+        yield from _unstretched(word) if is_stretched else ()
+        return
     if word in _dictionary() and not is_stretched:
         yield from _stems(word, _INFLECTIONS)
         return

@@ -1,11 +1,11 @@
-"""Each word's most common part of speech, in twelve coarse classes. English only.
+"""Each word's most common part of speech, in twelve coarse classes.
 
 Tags come from the lexicon in TextBlob: Eric Brill's (MIT), with additions from CMU's Twitter
 part-of-speech data (CC BY 3.0).
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -30,6 +30,7 @@ _PENN_TAGS = {
 }
 # Models store indexes into this, so new tags go at the end.
 TAGS = tuple(_PENN_TAGS)
+UNTAGGED = 255  # a word of another language
 
 
 @functools.cache
@@ -41,18 +42,20 @@ def english_lexicon() -> dict[str, str]:
     return {entry[0]: entry[1] for entry in entries if len(entry) > 1}
 
 
-def tag_words(forms: Sequence[str]) -> Array:
+def tag_words(forms: Sequence[str], english: Iterable[bool]) -> Array:
     """An index into TAGS for each word, given in its usual case."""
     coarse = {penn: TAGS.index(tag) for tag, all_ in _PENN_TAGS.items() for penn in all_.split()}
     lexicon = english_lexicon()
 
-    def tag(form: str) -> int:
+    def tag(form: str, is_english: bool) -> int:
         if not is_word(form):
             return TAGS.index("X" if is_emoji(form) else "PUNCT")
+        if not is_english:
+            return UNTAGGED
         stem = form.partition("'")[0] if not form.endswith("n't") else "do"
         for spelling in (form, form.lower(), form.capitalize(), stem, stem.capitalize()):
             if lexicon.get(spelling) in coarse:
                 return coarse[lexicon[spelling]]
         return TAGS.index("X")
 
-    return np.array([tag(form) for form in forms], np.uint8)
+    return np.array(list(map(tag, forms, english)), np.uint8)
