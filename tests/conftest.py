@@ -52,6 +52,19 @@ def model(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def hebrew(tmp_path_factory):
+    """A second model, which has no word of the first."""
+    sentences = [
+        "בוקר טוב לכולם ושבוע נעים",
+        "המרק היה טעים מאוד וגם חם",
+        "תודה רבה על הארוחה הנהדרת",
+        "נתראה מחר בערב ליד הנהר",
+    ]
+    build_model(sentences * 20, path := tmp_path_factory.mktemp("model") / "he.model")
+    return path
+
+
+@pytest.fixture(scope="session")
 def lexicon(model):
     return Lexicon(load_model(model))
 

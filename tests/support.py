@@ -52,10 +52,15 @@ def run(*arguments, env=None, most_bytes=None, **piped):
         )
 
 
-@contextlib.contextmanager
 def serving(model, redis, log, *arguments):
+    return listening(["serve", "--model", model, "--redis", redis, *arguments], log)
+
+
+@contextlib.contextmanager
+def listening(command, log):
+    """A server or a gateway, on free ports unless the command gives others."""
     ports = ("--listen", "127.0.0.1:0", "--metrics", "127.0.0.1:0")
-    process = Command(["serve", "--model", model, "--redis", redis, *ports, *arguments], log, log)
+    process = Command([command[0], *ports, *command[1:]], log, log)
     try:
         ready = json.loads(wait_for_line(process, log, lambda line: '"event": "serving"' in line))
         yield Running(process, ready["listen"], log, ready["metrics"])

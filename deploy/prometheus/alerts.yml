@@ -38,61 +38,61 @@ groups:
     annotations:
       summary: Redis is not taking outcomes.
   - alert: PhrasebarBacklog
-    expr: max(phrasebar_backlog_events) > 500000
+    expr: sum(max by (model) (phrasebar_backlog_events)) > 500000
     for: 10m
     labels:
       severity: ticket
     annotations:
       summary: Events are piling up in Redis.
   - alert: PhrasebarPolicyRefused
-    expr: max(phrasebar_policy_refused) == 1
+    expr: max by (model) (phrasebar_policy_refused) == 1
     for: 1m
     labels:
       severity: ticket
     annotations:
-      summary: A server refused the published policy.
+      summary: "Model {{ $labels.model }}: a server refused the published policy."
   - alert: PhrasebarPoliciesDiffer
-    expr: count(count by (version) (phrasebar_policy_info{role="live"})) > 1
+    expr: count by (model) (count by (model, version) (phrasebar_policy_info{role="live"})) > 1
     for: 10m
     labels:
       severity: ticket
     annotations:
-      summary: Servers disagree on the live policy.
+      summary: "Model {{ $labels.model }}: servers disagree on the live policy."
   - alert: PhrasebarTrainerStale
-    expr: time() - max(phrasebar_job_finished_timestamp_seconds{task="train"}) > 36 * 3600
+    expr: time() - max by (model) (phrasebar_job_finished_timestamp_seconds{task="train"}) > 36 * 3600
     for: 10m
     labels:
       severity: ticket
     annotations:
-      summary: The trainer has not run for 36 hours.
+      summary: "Model {{ $labels.model }}: the trainer has not run for 36 hours."
   - alert: PhrasebarTrainerNeverRan
-    expr: count(phrasebar_model_info) unless count(phrasebar_job_finished_timestamp_seconds{task="train"})
+    expr: count by (model) (phrasebar_model_info) unless count by (model) (phrasebar_job_finished_timestamp_seconds{task="train"})
     for: 36h
     labels:
       severity: ticket
     annotations:
-      summary: No training run is on record.
+      summary: "Model {{ $labels.model }}: no training run is on record."
   - alert: PhrasebarTrainerFailed
-    expr: max(phrasebar_job_decision{decision="failed"}) == 1
+    expr: max by (model) (phrasebar_job_decision{decision="failed"}) == 1
     for: 5m
     labels:
       severity: ticket
     annotations:
-      summary: The last training run failed.
+      summary: "Model {{ $labels.model }}: the last training run failed."
   - alert: PhrasebarBadEvents
-    expr: delta(max(phrasebar_job_figure{figure="set_aside"})[1h:1m]) > 0
+    expr: delta(max by (model) (phrasebar_job_figure{figure="set_aside"})[1h:1m]) > 0
     for: 1m
     labels:
       severity: ticket
     annotations:
-      summary: The archiver set bad events aside.
+      summary: "Model {{ $labels.model }}: the archiver set bad events aside."
   - alert: PhrasebarFewOutcomes
-    expr: sum(rate(phrasebar_bars_shown_total[15m])) / sum(rate(phrasebar_tickets_total[15m])) < 0.5
+    expr: sum by (model) (rate(phrasebar_bars_shown_total[15m])) / sum by (model) (rate(phrasebar_tickets_total[15m])) < 0.5
     for: 30m
     labels:
       severity: ticket
     annotations:
-      summary: Under half of the tickets issued are reported.
+      summary: "Model {{ $labels.model }}: under half of the tickets issued are reported."
   - alert: PhrasebarAdviceMissing
     expr: sum(rate(phrasebar_advice_total{adviser="neural",outcome!="came"}[10m])) / sum(rate(phrasebar_advice_total{adviser="neural"}[10m])) > 0.25
     for: 15m
@@ -100,3 +100,10 @@ groups:
       severity: ticket
     annotations:
       summary: Over a quarter of bars are drawn without the network's advice.
+  - alert: PhrasebarGatewayFailing
+    expr: sum(rate(phrasebar_gateway_call_seconds_count{call="suggest",code=~"UNAVAILABLE|DEADLINE_EXCEEDED"}[5m])) / sum(rate(phrasebar_gateway_call_seconds_count{call="suggest"}[5m])) > 0.01
+    for: 5m
+    labels:
+      severity: page
+    annotations:
+      summary: Over 1% of browsers' requests get no answer from a server.

@@ -8,6 +8,7 @@ from redis import Redis
 from benchmarks.common import eventually
 from benchmarks.faults import Traffic, fail_over, fault_run, sentinel_group
 from phrasebar.cli.local.processes import PHRASEBAR, embedded_redis, free_port
+from phrasebar.client import Client
 from phrasebar.ngram.build import build_model
 from phrasebar.policy.policy import REFERENCE
 from phrasebar.policy.sampler import Sampler
@@ -159,7 +160,9 @@ def test_nothing_acknowledged_is_lost_to_sigkill(model, tmp_path):
     assert struck.total() >= 5
 
 
-def test_the_loop_on_a_three_node_cluster(model, held_out, start_server, archive, tmp_path, stack):
+def test_the_loop_on_a_three_node_cluster(
+    model, hebrew, held_out, start_server, archive, tmp_path, stack
+):
     buses = [free_port() for _ in range(3)]
     nodes = [
         stack.enter_context(
@@ -180,11 +183,21 @@ def test_the_loop_on_a_three_node_cluster(model, held_out, start_server, archive
         lambda: all(b"cluster_state:ok" in a.execute_command("CLUSTER", "INFO") for a in admins)
     )
     url = f"redis+cluster://{','.join(hosts)}"
-    runs = assert_learns(model, held_out, url, [start_server(redis=url)], archive, gain=1.2)
+    names = ["a", "b", "c"]  # whose registries are not all on one node
+    server = start_server(*(f"--model={name}={hebrew}" for name in names), redis=url)
+    runs = assert_learns(model, held_out, url, [server], archive, gain=1.2)
     assert sum(bool(admin.keys("phrasebar:events:*")) for admin in admins) > 1
     archive.sync(Store(url))
     assert len(archived(archive)) == BARS * (len(runs) + 1)
-    assert result("erase", "simulated-0", "--archive", archive.path, "--redis", url)["erased"]
+
+    for name in names:
+        with Client(server.address, model=name, writer_id="leaver", deadline=10) as client:
+            publish(Store(url).of(name), REFERENCE, client)
+            client.report([Outcome(ticket=client.suggest("").ticket)])
+    assert sum(bool(admin.keys("phrasebar:model:*:registry")) for admin in admins) > 1
+    place = ("--archive", archive.path, "--redis", url)
+    assert result("erase", "leaver", *place) == {"erased": len(names)}
+    assert result("erase", "simulated-0", *place)["erased"]
 
 
 def test_the_loop_through_a_sentinel_failover(

@@ -20,6 +20,7 @@ function replay({ settings = {}, steps }) {
     endMessage: () => field.endMessage(),
     forget: (word) => field.forget(word),
     replyTo: (text) => (field.replyTo = text),
+    model: (name) => (field.model = name),
     reconnect: () => (stream.history = NO_MESSAGES),
   };
   return steps.filter((step) => !step.expect).map(({ late = false, ...step }) => {

@@ -58,6 +58,8 @@ class Replay:
                 field.forget(word)
             case {"replyTo": text}:
                 field.reply_to = text
+            case {"model": name}:
+                field.model = name
             case {"reconnect": _}:
                 field.begin_stream()
         return {
@@ -123,7 +125,7 @@ def random_step(draw, field, number):
         (3, {"setText": f"{field.text[:cut]}│{field.text[cut:]}"}),
         (0.2, {"type": "long 🎉 " * 160}),
         *((1, step) for step in ({"endMessage": {}}, {"reconnect": {}})),
-        *((1, step) for step in ({"forget": key}, {"replyTo": key * 600})),
+        *((1, step) for step in ({"forget": key}, {"replyTo": key * 600}, {"model": key})),
     ]
     weights, steps = zip(*weighted, strict=True)
     return draw.choices(steps, weights)[0]

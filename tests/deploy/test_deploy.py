@@ -20,7 +20,7 @@ from phrasebar.server.writer_tokens import mint
 from phrasebar.store.registry_io import update_registry
 from phrasebar.trainer.simulation.writers import Writer
 from tests.corpus import reviews
-from tests.support import ROOT, make_certificate, program, result, scrape
+from tests.support import ROOT, listening, make_certificate, program, result, scrape
 
 DEPLOY = ROOT / "deploy"
 MANIFESTS = [
@@ -142,12 +142,12 @@ def test_prometheus_answers_every_dashboard_query(
     model, lexicon, network, held_out, store, start_server, archive, tmp_path, stack, monkeypatch
 ):
     server = start_server("--neural", network)
+    (keys := tmp_path / "writer-keys").write_text(key := "k" * 32)
+    options = ("--writer-key-file", keys, "--server", server.address)
+    gateway = stack.enter_context(listening(["gateway", *options], tmp_path / "gateway.log"))
     scrapes = [
-        {
-            "job_name": "phrasebar",
-            "scrape_interval": "500ms",
-            "static_configs": [{"targets": [server.metrics]}],
-        }
+        {"job_name": job, "scrape_interval": "500ms", "static_configs": [{"targets": [of.metrics]}]}
+        for job, of in (("phrasebar", server), ("phrasebar-gateway", gateway))
     ]
     (tmp_path / "config.yml").write_text(yaml.safe_dump({"scrape_configs": scrapes}))
     address = f"127.0.0.1:{free_port()}"
@@ -165,7 +165,8 @@ def test_prometheus_answers_every_dashboard_query(
     wait_for_line(process, log, lambda line: "Server is ready" in line)
 
     def values(query):
-        form = urllib.parse.urlencode({"query": query.replace("$__rate_interval", "2m")})
+        query = query.replace("$__rate_interval", "2m").replace("$model", "default")
+        form = urllib.parse.urlencode({"query": query})
         with urllib.request.urlopen(f"http://{address}/api/v1/query?{form}") as reply:
             return [
                 series["value"][1]
@@ -173,7 +174,15 @@ def test_prometheus_answers_every_dashboard_query(
                 if series["value"][1] != "NaN"
             ]
 
-    eventually(lambda: values("up"))
+    def type_in_a_browser():
+        with connect(f"ws://{gateway.address}", proxy=None) as socket:
+            for frame in ({"token": mint(key, "writer", 60)}, {"suggest": {}}, {"refused": {}}):
+                socket.send(json.dumps(frame))
+                socket.recv(10)
+
+    type_in_a_browser()
+    eventually(lambda: values("phrasebar_redis_up") and values("phrasebar_gateway_refusals_total"))
+    type_in_a_browser()
     result("simulate", held_out, "--model", model, "--server", server.address, "--bars", 50)
     update_registry(store, lambda state: state.publishing(REFERENCE, {}, by_trainer=True))
     monkeypatch.setattr(Deployment, "WRITERS", 300)
@@ -185,5 +194,5 @@ def test_prometheus_answers_every_dashboard_query(
     assert len(queries) > 20
     assert [query for query in queries if not values(query)] == []
     assert set(re.findall(r"phrasebar_\w+", str(RULES))) <= set(
-        re.findall(r"phrasebar_\w+", scrape(server))
+        re.findall(r"phrasebar_\w+", scrape(server) + scrape(gateway))
     )

@@ -1,6 +1,5 @@
 import contextlib
 import itertools
-import json
 import re
 from types import SimpleNamespace
 
@@ -13,37 +12,32 @@ from phrasebar.server.writer_tokens import mint
 from phrasebar.store.connection import Store
 from phrasebar.trainer.logs.archive import Archive
 from tests.forked import Command
-from tests.support import publish, serving
+from tests.support import listening, publish, serving
 
 
 @pytest.fixture(scope="session")
-def backend(model, tmp_path_factory):
+def backend(model, hebrew, tmp_path_factory):
     """A server that checks tokens, and ways to start what stands in front of it."""
     folder, numbers = tmp_path_factory.mktemp("backend"), itertools.count()
     (keys := folder / "writer-keys").write_text(key := "k" * 32)
     (tokens := folder / "tokens").write_text(api_token := "an.api.token-for-back-ends")
     options = ("--writer-key-file", keys, "--token-file", tokens, "--writer-rate=0", "--seed=0")
+    options += ("--model", f"he={hebrew}")
 
-    @contextlib.contextmanager
-    def started(sign, *arguments):
-        log = folder / f"{next(numbers)}.log"
-        process = Command([arguments[0], "--server", server.address, *arguments[1:]], log, log)
-        try:
-            yield process, log, wait_for_line(process, log, lambda line: sign in line)
-        finally:
-            process.stop()
-
-    @contextlib.contextmanager
     def gateway(*arguments):
-        usual = ("--writer-key-file", keys, "--listen=127.0.0.1:0", "--metrics=127.0.0.1:0")
-        with started('"serving"', "gateway", *usual, *arguments) as (process, log, line):
-            yield Running(process, json.loads(line)["listen"], log, json.loads(line)["metrics"])
+        command = ["gateway", "--server", server.address, "--writer-key-file", keys, *arguments]
+        return listening(command, folder / f"{next(numbers)}.log")
 
     @contextlib.contextmanager
     def keyboard(port, *arguments):
         usual = ("--token", api_token, "--web-port", port, "--swap-redis", redis.address)
-        with started("keyboard is at", "keyboard", *usual, *arguments) as (process, log, line):
+        log = folder / f"{next(numbers)}.log"
+        process = Command(["keyboard", "--server", server.address, *usual, *arguments], log, log)
+        try:
+            line = wait_for_line(process, log, lambda line: "keyboard is at" in line)
             yield Running(process, re.search(r"http://\S+", line)[0], log)
+        finally:
+            process.stop()
 
     with (
         embedded_redis(folder / "redis") as redis,

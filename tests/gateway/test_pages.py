@@ -16,6 +16,7 @@ from benchmarks.common import eventually
 from phrasebar.cli.local.processes import free_port
 from phrasebar.policy.policy import REFERENCE
 from phrasebar.policy.presets import PRESETS
+from phrasebar.store.registry_io import read_registry
 from phrasebar.v1.event_pb2 import Ticket
 from tests.gateway.browsers import DESKTOP, PHONE, SIDEWAYS, Chromium, Firefox
 from tests.gateway.proxy import slow_proxy
@@ -313,6 +314,75 @@ def test_the_reply_box(tab, site):
     assert tab.js(f"[{TEXT}, {GHOST}, document.activeElement.textContent]") == ["The ", "", "Send"]
 
 
+def choose(tab, model):
+    tab.until("[...model.options].map((option) => option.value)", ["default", "he"])
+    tab.js(f"(model.value = {model!r}, model.dispatchEvent(new Event('change')))")
+
+
+def lefts(tab, selector):
+    return tab.js(f"""[...document.querySelectorAll({selector!r})]
+        .map((node) => node.getBoundingClientRect().left)""")
+
+
+def test_the_keyboard_switches_model_and_reads_right_to_left(tab, site, backend):
+    visit(tab, site.address, PHONE)
+    write(tab, "The food was good\n")
+    choose(tab, "he")
+    write(tab, "תודה ר")
+    assert len(places := lefts(tab, FIRST)) > 1 and places == sorted(places, reverse=True)
+    tab.click(FIRST)
+    settled(tab, "The food was good\nתודה רבה")
+    assert lefts(tab, "#mirror [data-slot]")[0] > PHONE[0] / 2  # its own line's direction
+    assert tab.js("document.documentElement.scrollWidth <= innerWidth")
+
+    visit(tab, site.address)
+    tab.until("[model.hidden, model.value, swaps.children.length]", [False, "he", len(PRESETS)])
+    tab.click("[aria-label='Swap to default']")
+    eventually(lambda: "Published" in tab.js("notice.textContent"))
+    assert read_registry(backend.store.of("he")).live_ms
+    assert read_registry(backend.store).live == REFERENCE.version
+
+
+@pytest.mark.parametrize(
+    ("before", "direction", "ghost", "key"),
+    [
+        ("", "auto", "\u200bבה", "ArrowLeft"),
+        ("Hello\n", "auto", "\u200bבה", "ArrowLeft"),
+        ("", "ltr", " → רבה", "ArrowRight"),
+    ],
+)
+def test_grey_text_goes_on_where_its_line_does(tab, site, before, direction, ghost, key):
+    visit(tab, site.address + "reply.html")
+    choose(tab, "he")
+    tab.js(f"(text.dir = {direction!r}, text.value = {before!r})")
+    write(tab, "תודה ר")
+    assert tab.js(GHOST).startswith(ghost)
+    typed = tab.js("""(() => {
+        const range = new Range();
+        const copy = document.querySelector(".phrasebar-ghost").previousSibling;
+        range.selectNode(copy), range.setStart(copy, copy.data.indexOf("ת"));
+        return range.getBoundingClientRect();
+    })()""")
+    grey, field = tab.box(".phrasebar-ghost"), tab.box("#text")
+    if key == "ArrowLeft":
+        assert grey["right"] - 1 < typed["left"] and field["right"] - typed["right"] < 20
+    else:
+        assert typed["right"] - 1 < grey["left"] and typed["left"] - field["left"] < 20
+    tab.press(key)
+    settled(tab, before + "תודה רבה")
+
+
+@chromium_only
+def test_a_lone_model_needs_no_chooser_whatever_was_chosen_before(
+    tab, site, backend, start_server, hebrew
+):
+    lone = start_server(model=f"he={hebrew}")
+    with backend.keyboard(free_port(), "--server", lone.address) as keyboard:
+        visit(tab, keyboard.address)
+        write(tab, "תודה ר")
+        tab.until(f"[model.hidden, attachment.keyboard.model, {STATUS}]", [True, "he", "Connected"])
+
+
 @chromium_only
 @pytest.mark.parametrize("page", ["", "reply.html"])
 def test_axe_finds_no_violation(tab, site, page):
@@ -363,7 +433,7 @@ def test_inputs_passwords_and_detaching(tab, site):
     settled(tab, "Very delicio")  # the page's limit holds, and the keyboard follows it
     assert tab.js("attachment.keyboard.text") == "Very delicio"
     tab.js("(attachment.detach(), word.type = 'password', void (attachment = client.attach(word)))")
-    assert set(tab.js("attachment.keyboard.request({})")) == {"requestId", "privacy"}
+    assert set(tab.js("attachment.keyboard.request({})")) == {"requestId", "model", "privacy"}
 
 
 @pytest.fixture

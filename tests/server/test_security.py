@@ -18,7 +18,7 @@ TOKEN = "a-token-of-some-length"
 
 
 def test_a_public_address_takes_an_explicit_choice(tmp_path):
-    public = {"model": tmp_path, "redis": "", "listen": "0.0.0.0:1"}
+    public = {"models": {"default": tmp_path}, "redis": "", "listen": "0.0.0.0:1"}
     tls, key = {"tls_cert": tmp_path, "tls_key": tmp_path}, {"key_file": tmp_path}
     for settings in (key, key | tls, key | {"token_file": tmp_path}, {"insecure": True}):
         with pytest.raises(ConfigError, match="is public"):

@@ -16,7 +16,7 @@ from phrasebar.ngram.model import load_model
 from phrasebar.policy.lexicon import Lexicon
 from phrasebar.policy.policy import REFERENCE
 from phrasebar.server.keys import Keyring, local_key_file
-from phrasebar.store import events, registry_io
+from phrasebar.store import events
 from phrasebar.store.registry import Registry
 from phrasebar.trainer.estimation.batch import LoggedBatch
 from phrasebar.trainer.estimation.evaluation import phrase_log_weights
@@ -109,7 +109,7 @@ def test_a_stored_registry_keeps_the_reference_policy_live(start_server, store, 
     stored = json.loads((HERE / "v1/registry.json").read_text())
     stored |= {"live": REFERENCE.version, "records": stored["records"][:1]}
     with store.primary("") as admin:
-        admin.hset(registry_io.KEY, mapping={"digest": "1", "document": json.dumps(stored)})
+        admin.hset("phrasebar:registry", mapping={"digest": "1", "document": json.dumps(stored)})
     for _ in range(2 * mirrored):
         archive.sync(store)
     with Client(start_server().address, deadline=10) as client:

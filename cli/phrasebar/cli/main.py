@@ -34,7 +34,8 @@ def _finish(command: Any) -> None:
     command.help = command.help.replace("\n\nExample:", "\n\n\b\nExample:")
     for parameter in command.params:
         if long_names := [name for name in parameter.opts if name.startswith("--")]:
-            parameter.envvar = "PHRASEBAR_" + long_names[0][2:].upper().replace("-", "_")
+            usual = "PHRASEBAR_" + long_names[0][2:].upper().replace("-", "_")
+            parameter.envvar = parameter.envvar or usual
     for child in getattr(command, "commands", {}).values():
         command.no_args_is_help = True
         _finish(child)

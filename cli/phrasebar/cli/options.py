@@ -12,9 +12,11 @@ from typer import Argument, Option
 
 from phrasebar.errors import ConfigError, PhrasebarError
 from phrasebar.server.config import Config
+from phrasebar.store import names
 
 if TYPE_CHECKING:
     from phrasebar.policy.lexicon import Lexicon
+    from phrasebar.store.connection import Store
     from phrasebar.text.corpus import Corpus
     from phrasebar.trainer.logs import reader
 
@@ -24,7 +26,14 @@ SERVER = Config.listen
 
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Output = Annotated[Path, Option("--output", "-o", help="The file to write.")]
-Model = Annotated[Path, Option(help="A file from `model build` or `model import`.")]
+Model = Annotated[
+    Path,
+    Option(metavar="[NAME=]FILE", help="A file from `model build`, and its name if it has one."),
+]
+# PHRASEBAR_MODEL holds a file, for the commands that read one.
+ModelName = Annotated[
+    str, Option(metavar="NAME", envvar="PHRASEBAR_MODEL_NAME", help="Which of several models.")
+]
 Neural = Annotated[
     str | None,
     Option(
@@ -69,11 +78,47 @@ ClientCert = Annotated[
 ]
 
 
+def split_model(model: Path) -> tuple[str, Path]:
+    """The name and the file. A file whose own path holds `=` is taken as it is."""
+    name, equals, file = str(model).partition("=")
+    if not equals or "/" in name or model.exists():
+        return names.DEFAULT_MODEL, model
+    if not file:
+        raise ConfigError(f"--model {model} lacks its file")
+    return names.checked(name), Path(file).expanduser()
+
+
+def open_store(redis: str, model: str) -> "Store":
+    """The part of a model that this Redis knows."""
+    from phrasebar.store import models
+    from phrasebar.store.connection import Store
+
+    return models.require(Store(redis).of(model))
+
+
+def log_of(log: Path, model: str) -> Path:
+    """A model's folder in an archive. A Parquet log, or such a folder, is of one model already."""
+    from phrasebar.trainer.logs.archive import Archive
+
+    if not log.is_dir():
+        return log
+    archive = Archive.existing(log)
+    default, *named = archive.parts()
+    parts = {
+        p.model: p.path for p in (named if named and not default.is_used else (default, *named))
+    }
+    if (model := archive.model if model == names.DEFAULT_MODEL else model) not in parts:
+        raise ConfigError(
+            f"{log} has no model named {model}: choose one of {', '.join(parts)} with --model"
+        )
+    return parts[model]
+
+
 def open_lexicon(model: Path) -> "Lexicon":
     from phrasebar.ngram.model import load_model
     from phrasebar.policy.lexicon import Lexicon
 
-    return Lexicon(load_model(model))
+    return Lexicon(load_model(split_model(model)[1]))
 
 
 @contextlib.contextmanager

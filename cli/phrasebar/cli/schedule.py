@@ -10,14 +10,15 @@ from phrasebar.errors import ConflictError, StoreError
 log = logging.getLogger(__name__)
 
 
-def repeat(job: Callable[[], object], seconds: float) -> None:
+def repeat(job: Callable[[], object], seconds: float, *also_passing: type[Exception]) -> None:
     """Outlast passing faults, and on a signal finish the run in hand."""
+    passing: tuple[type[Exception], ...] = (StoreError, ConflictError, *also_passing)
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
     while not stop.is_set():
         try:
             job()
-        except (StoreError, ConflictError) as error:
+        except passing as error:
             log.warning("will try again", extra={"cause": str(error)})
         stop.wait(seconds)

@@ -45,6 +45,7 @@ class AsyncClient(Connection):
         **preferences: Any,
     ) -> "AsyncKeyboard":
         """Open a text field. `on_bar` is called when new suggestions arrive."""
+        preferences.setdefault("model", self.model)
         return AsyncKeyboard(self, Preferences(**preferences), on_bar, reply_to, history)
 
     def open_stream(self) -> Any:
@@ -58,6 +59,10 @@ class AsyncClient(Connection):
         request = api.ReportOutcomesRequest(outcomes=outcomes)
         response = await self._call(self.stub.ReportOutcomes, request, connection.REPORT_SECONDS)
         return response.statuses
+
+    async def models(self) -> list[str]:
+        response = await self._call(self.stub.ListModels, api.ListModelsRequest(), self.deadline)
+        return list(response.names)
 
     async def flush(self, timeout: float = connection.REPORT_SECONDS) -> bool:  # noqa: ASYNC109
         give_up = time.monotonic() + timeout

@@ -93,13 +93,14 @@ class Connection:
         address: str = DEFAULT_ADDRESS,
         *,
         writer_id: str | None = None,
+        model: str = "",
         token: str | Callable[[], Any] | None = None,
         tls: Tls | None = None,
         deadline: float = 1.0,
         outbox_size: int = 10_000,
     ) -> None:
         """`token` may be a function that fetches one. It is called again when one is refused."""
-        self.address, self.deadline = address, deadline
+        self.address, self.model, self.deadline = address, model, deadline
         self.writer_id = secrets.token_hex(16) if writer_id is None else writer_id
         self.outbox = Outbox(outbox_size)
         self._fetch_token = token if callable(token) else None
@@ -129,6 +130,7 @@ class Connection:
 
     def _request(self, text: str, fields: dict[str, Any]) -> SuggestRequest:
         fields.setdefault("writer_id", self.writer_id)
+        fields.setdefault("model", self.model)
         reply_to, history = fields.pop("reply_to", ""), fields.pop("history", None)
         if fields.get("privacy") not in (PRIVACY_SECRET, "PRIVACY_SECRET"):
             fields["reply_to"] = reply_to[-WINDOW_OF_REPLY:]

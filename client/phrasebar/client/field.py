@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from phrasebar.client.characters import builds_on, continues_word, last_grapheme, sendable
@@ -25,6 +25,7 @@ class Preferences:
     privacy: "api.Privacy.ValueType" = api.PRIVACY_UNSPECIFIED
     blocked_words: Sequence[str] = ()
     personal_words: Sequence[str] = ()
+    model: str = ""
 
 
 class Slot(NamedTuple):
@@ -78,7 +79,7 @@ class TextField:
         self._outcomes = OutcomeTracker(outbox)
         self._lock = threading.RLock()
         self._edits = 0
-        self._answered = -1  # the number of edits when the bar was last filled
+        self._asked = self._answered = -1  # the number of edits at the last request, and last bar
         self._dead_key: int | None = None  # where one was typed while a word's space was owed
         self._passed_over: list[str] = []
         self._accepted: list[_Acceptance] = []  # since the last edit of another kind
@@ -106,6 +107,20 @@ class TextField:
             if (end := sendable(text[-WINDOW_OF_REPLY:])) != self._reply_to:
                 self._reply_to = end
                 self._edited(next((slot for slot in self.slots if slot and slot.taken), None))
+
+    @property
+    def model(self) -> str:
+        """Its name, or empty for the default. Setting it asks for a new bar, and keeps the text."""
+        return self.preferences.model
+
+    @model.setter
+    def model(self, name: str) -> None:
+        with self._lock:
+            if name != self.model:
+                self.preferences = replace(self.preferences, model=name)
+                self._outcomes.abandon_episode()  # or one model's bars would answer for another's
+                self._passed_over = []
+                self._edited(None)
 
     def type(self, text: str) -> None:
         """Insert at the cursor. A word typed straight after an accepted one gets its space."""
@@ -207,6 +222,7 @@ class TextField:
         with self._lock:
             preferences = self.preferences
             request = api.SuggestRequest(request_id=str(self._edits), privacy=preferences.privacy)
+            request.model = sendable(preferences.model)
             if preferences.privacy == api.PRIVACY_SECRET:
                 return request  # a password does not leave the device
             after = self.text[self.cursor : self.cursor + _WINDOW_AFTER]
@@ -237,6 +253,7 @@ class TextField:
         """The request, with the history if the stream does not hold it yet."""
         with self._lock:
             request, messages = self.request(), self.history.messages
+            self._asked = self._edits
             if messages is not self._history_on_stream and request.privacy != api.PRIVACY_SECRET:
                 request.history.extend(messages or [""])
                 self._history_on_stream = messages

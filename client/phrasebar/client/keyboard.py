@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import grpc
+
 from phrasebar.client.connection import ClientError, Connection
 from phrasebar.client.field import Preferences, TextField
 from phrasebar.client.history import History
@@ -31,6 +33,8 @@ class ConnectedField(TextField):
     def _note_failure(self, error: ClientError) -> bool:
         """Return whether to ask again without waiting for an edit."""
         before, self._error = self._error, error
+        if error.code == grpc.StatusCode.INVALID_ARGUMENT:
+            return 0 <= self._asked < self._edits  # an edit since then may have put it right
         return not error.is_final or self._connection._merits_new_token(error, before)
 
     def _announce_bar(self) -> None:

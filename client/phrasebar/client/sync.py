@@ -49,6 +49,7 @@ class Client(Connection):
         **preferences: Any,
     ) -> "Keyboard":
         """Open a text field. `on_bar` is called, on another thread, when new suggestions arrive."""
+        preferences.setdefault("model", self.model)
         return Keyboard(self, Preferences(**preferences), on_bar, reply_to, history)
 
     def suggest(self, text: str, **fields: Any) -> api.SuggestResponse:
@@ -59,6 +60,10 @@ class Client(Connection):
         """Send outcomes now, once, and return their statuses. Keyboards report by themselves."""
         request = api.ReportOutcomesRequest(outcomes=outcomes)
         return self._call(self.stub.ReportOutcomes, request, connection.REPORT_SECONDS).statuses
+
+    def models(self) -> list[str]:
+        """The names of the server's models."""
+        return list(self._call(self.stub.ListModels, api.ListModelsRequest(), self.deadline).names)
 
     def open_stream(self, requests: Iterator[api.SuggestRequest]) -> Any:
         """A bare SuggestStream call, whose items are the responses."""

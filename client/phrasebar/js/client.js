@@ -72,6 +72,11 @@ export class Client {
     return new Attachment(field, this.keyboard({ ...settings, count, privacy }), settings);
   }
 
+  /** The names of the server's models. @returns {Promise<string[]>} */
+  async models() {
+    return (await (await this.#connect()).call("models", {})).names;
+  }
+
   /** Send the whole outbox, retrying for `timeout` ms. Return whether it is empty. */
   async flush(timeout = 5000) {
     const giveUp = performance.now() + timeout;

@@ -3,7 +3,7 @@ import { NO_MESSAGES } from "./history.js";
 
 const SILENCE_MS = 7000; // the gateway answers within 5 s, if only with an error
 
-/** @typedef {"ready" | "suggest" | "report"} Call */
+/** @typedef {"ready" | "suggest" | "report" | "models"} Call */
 
 /** One socket to a gateway, which is one stream at the server. It is never reopened. */
 export class Connection {
@@ -16,7 +16,7 @@ export class Connection {
   /** @type {ClientError | undefined} */
   #failure;
   /** @type {Record<Call, {resolve: (answer: any) => void, reject: (error: ClientError) => void}[]>} */
-  #waiting = { ready: [], suggest: [], report: [] };
+  #waiting = { ready: [], suggest: [], report: [], models: [] };
 
   /** @param {WebSocket} socket @param {string} token @param {(error: ClientError) => void} onEnd */
   constructor(socket, token, onEnd) {
@@ -33,7 +33,7 @@ export class Connection {
     this.ready = this.#answer("ready");
   }
 
-  /** @param {"suggest" | "report"} call @param {object} request */
+  /** @param {Exclude<Call, "ready">} call @param {object} request */
   call(call, request) {
     if (this.#failure) return Promise.reject(this.#failure);
     this.#socket.send(JSON.stringify({ [call]: request }));

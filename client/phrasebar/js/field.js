@@ -12,6 +12,7 @@ import { buildsOn, codePoints, continuesWord, head, lastGrapheme, needsSpace, se
 
 /**
  * @typedef {object} Settings
+ * @property {string} [model]
  * @property {number} [count]
  * @property {number} [maxWords]
  * @property {Privacy} [privacy]
@@ -62,12 +63,12 @@ export class TextField extends EventTarget {
   /** @param {Outbox} outbox @param {Settings} settings */
   constructor(outbox, settings = {}) {
     super();
-    const { count = 3, maxWords = 6, privacy = "PRIVACY_UNSPECIFIED", replyTo = "" } = settings;
+    const { model = "", count = 3, maxWords = 6, privacy = "PRIVACY_UNSPECIFIED", replyTo = "" } = settings;
     // Or a misspelt "secret" would send a password.
     if (!PRIVACIES.includes(privacy)) throw new TypeError(`privacy must be one of ${PRIVACIES.join(", ")}`);
     const [blockedWords, personalWords] = [settings.blockedWords, settings.personalWords].map((words = []) =>
       words.filter((word) => word === sendable(word)));
-    this.#preferences = { count, maxWords, privacy, blockedWords, personalWords };
+    this.#preferences = { model: sendable(model), count, maxWords, privacy, blockedWords, personalWords };
     this.#replyTo = sendable(tail(replyTo, WINDOW_OF_REPLY));
     this.#outcomes = new OutcomeTracker(outbox);
     this.slots = Array(count).fill(null);
@@ -94,6 +95,19 @@ export class TextField extends EventTarget {
     if (end === this.#replyTo) return;
     this.#replyTo = end;
     this.#edited(this.slots.find((slot) => slot?.taken));
+  }
+
+  /** Its name, or empty for the default. Setting it asks for a new bar, and keeps the text. */
+  get model() {
+    return this.#preferences.model;
+  }
+
+  set model(name) {
+    if (name === this.model) return;
+    this.#preferences.model = sendable(name);
+    this.#outcomes.abandonEpisode(); // or one model's bars would answer for another's
+    this.#passedOver = [];
+    this.#edited();
   }
 
   /** The text without the last acceptance, or null if something came after that. */
@@ -200,8 +214,8 @@ export class TextField extends EventTarget {
    */
   request(stream) {
     const requestId = String(this.#edits);
-    const { privacy } = this.#preferences;
-    if (privacy === "PRIVACY_SECRET") return { requestId, privacy }; // a password does not leave the device
+    const { model, privacy } = this.#preferences;
+    if (privacy === "PRIVACY_SECRET") return { requestId, model, privacy }; // a password does not leave the device
     const { messages } = this.history;
     const history = messages === stream.history ? [] : messages.length ? messages : [""];
     stream.history = messages;

@@ -1,11 +1,14 @@
 """Reaching Redis: one server, a Cluster, or a primary found through Sentinel."""
 
+import copy
 import math
 import os
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 from redis import Redis, RedisCluster, RedisError, Sentinel
@@ -16,6 +19,7 @@ from redis.exceptions import RedisClusterException
 from redis.retry import Retry
 
 from phrasebar.errors import ConfigError, StoreError
+from phrasebar.store import names
 
 TIMEOUT_SECONDS = 2.0
 # Part of the stored layout: fewer would strand events in the streams left out.
@@ -31,8 +35,14 @@ local replicas = type(info) == 'string' and select(2, string.gsub(info, 'state=o
 """
 
 
+@dataclass
+class _Link:
+    client: Redis | RedisCluster | None = None
+    replica_seen: float = -math.inf
+
+
 class Store:
-    """Connects on first use, and is safe to share between threads.
+    """One model's part of a Redis. It connects on first use, and is safe to share between threads.
 
     Nothing is retried here: callers know whether a repeat is harmless.
     """
@@ -60,22 +70,39 @@ class Store:
         self.name = hosts or parts.path
         self.shards = _CLUSTER_SHARDS if self._kind == "cluster" else 1
         self._plain_url, self._master, self._url_options = plain, master, options
-        self._client: Redis | RedisCluster | None = None
-        self._replica_seen = -math.inf
+        self.model, self._link = names.DEFAULT_MODEL, _Link()
+
+    def of(self, model: str) -> Self:
+        """Another model's part, over the same connections."""
+        other = copy.copy(self)
+        other.model = names.checked(model)
+        return other
+
+    def key(self, name: str) -> str:
+        is_default = self.model == names.DEFAULT_MODEL
+        return f"phrasebar:{name}" if is_default else f"phrasebar:model:{self.model}:{name}"
 
     @contextmanager
     def primary(self, key: str) -> Iterator[Redis]:
         """The server that holds `key`. Any failure inside the block becomes a StoreError."""
         try:
-            client = self._client = self._client or self._connect()
+            client = self._link.client = self._link.client or self._connect()
             if isinstance(client, RedisCluster):
                 yield client.get_redis_connection(client.get_node_from_key(key))  # type: ignore[no-untyped-call]
             else:
                 yield client
         except (RedisError, RedisClusterException, OSError) as error:
-            self._client = None  # the primary may have moved, even behind the same address
+            self._link.client = None  # the primary may have moved, even behind the same address
             cause = " ".join(str(error).split())
             raise StoreError(f"cannot use Redis at {self.name}: {cause}") from error
+
+    def by_primary(self, keys: Iterable[str]) -> list[list[str]]:
+        """The keys in groups, one for each server that holds any."""
+        groups = defaultdict(list)
+        for key in keys:
+            with self.primary(key) as redis:
+                groups[redis.connection_pool].append(key)
+        return list(groups.values())
 
     def write(self, script: str, key: str, arguments: list[Any]) -> Any:
         """Run a script on `key`. Where there are replicas, return only once one has the result."""
@@ -96,10 +123,10 @@ class Store:
 
     def _await_replica(self, connection: Any, is_known: bool) -> None:
         """Where INFO cannot say, there is taken to be a replica if one has answered lately."""
-        expected = is_known or time.monotonic() - self._replica_seen < _REPLICA_MEMORY_SECONDS
+        expected = is_known or time.monotonic() - self._link.replica_seen < _REPLICA_MEMORY_SECONDS
         connection.send_command("WAIT", 1, _REPLICA_WAIT_MS if expected else _REPLICA_PROBE_MS)
         if connection.read_response():
-            self._replica_seen = time.monotonic()
+            self._link.replica_seen = time.monotonic()
         elif expected:
             raise RedisError("no replica confirmed the write in time")
 

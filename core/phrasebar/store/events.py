@@ -12,7 +12,6 @@ from phrasebar.store.connection import Store
 EVENT_FORMAT = 2
 RECENT_SECONDS = 600
 _FIELD = b"event"
-_RECENT = "phrasebar:recent"
 _OWNER = "phrasebar:archive"
 _REWRITE_SECONDS = 120
 _APPEND = (
@@ -33,7 +32,7 @@ class Entry(NamedTuple):
 
 
 def streams(store: Store) -> list[str]:
-    return [f"phrasebar:events:{{{shard}}}" for shard in range(store.shards)]
+    return [store.key(f"events:{{{shard}}}") for shard in range(store.shards)]
 
 
 def detached(stream: str) -> str:
@@ -82,24 +81,24 @@ def backlog(store: Store) -> int:
 def note_recent(store: Store, issued: Mapping[str, float]) -> None:
     """Remember for a while when tickets were issued, which the archive does not."""
     oldest = time.time() - RECENT_SECONDS
-    with store.primary(_RECENT) as redis:
-        redis.zremrangebyscore(_RECENT, "-inf", oldest)
+    with store.primary(key := store.key("recent")) as redis:
+        redis.zremrangebyscore(key, "-inf", oldest)
         if recent := {ticket: when for ticket, when in issued.items() if when > oldest}:
             pipeline = redis.pipeline(transaction=False)
-            pipeline.zadd(_RECENT, recent)
-            pipeline.expire(_RECENT, RECENT_SECONDS)
+            pipeline.zadd(key, recent)
+            pipeline.expire(key, RECENT_SECONDS)
             pipeline.execute(raise_on_error=False)  # in a full Redis they just settle early
 
 
 def issued_since(store: Store, when: float) -> list[str]:
     """The ids of archived tickets that are younger than this, and than RECENT_SECONDS."""
-    with store.primary(_RECENT) as redis:
-        tickets: Any = redis.zrange(_RECENT, when, "+inf", byscore=True)
+    with store.primary(key := store.key("recent")) as redis:
+        tickets: Any = redis.zrange(key, when, "+inf", byscore=True)
     return [ticket.decode() for ticket in tickets]
 
 
 def read_owner(store: Store) -> str:
-    """The one archive that these events go to, as its id, a space and its path."""
+    """The one archive that every model's events go to, as its id, a space and its path."""
     with store.primary(_OWNER) as redis:
         owner: Any = redis.get(_OWNER)
     return str(owner.decode()) if owner else ""
@@ -112,11 +111,7 @@ def write_owner(store: Store, owner: str) -> None:
 
 def rewrite_append_only_files(store: Store) -> bool:
     """Rid the primaries' files of deleted events. Return False if Redis does not allow it."""
-    primaries = {}
-    for stream in streams(store):
-        with store.primary(stream) as redis:
-            primaries[redis.connection_pool] = stream
-    for stream in primaries.values():
+    for stream, *_ in store.by_primary(streams(store)):
         with store.primary(stream) as redis:
             try:
                 if _await_rewrite(redis)["aof_enabled"]:

@@ -3,14 +3,13 @@
 import contextlib
 import hashlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from phrasebar.errors import ConflictError, StoreError
 from phrasebar.store.connection import Store
 from phrasebar.store.registry import Registry
 
-KEY = "phrasebar:registry"
 _RETRY_SECONDS = 600
 _SWAP = """
 if (redis.call('HGET', KEYS[1], 'digest') or '') ~= ARGV[1] then return 0 end
@@ -21,8 +20,18 @@ _CONFIRM = "redis.call('HDEL', KEYS[1], 'unconfirmed') return 1"
 
 def read_digest(store: Store) -> bytes | None:
     """A cheap way to notice a change. None where Redis holds no registry."""
-    with store.primary(KEY) as redis:
-        return redis.hget(KEY, "digest")  # type: ignore[return-value]
+    return read_digests([store])[0]
+
+
+def read_digests(stores: Sequence[Store]) -> list[bytes | None]:
+    """For several models of one Redis, in one round trip to each primary."""
+    keys, digests = list(map(_key, stores)), dict[str, bytes | None]()
+    for group in stores[0].by_primary(keys):
+        with stores[0].primary(group[0]) as redis, redis.pipeline(transaction=False) as pipeline:
+            for key in group:
+                pipeline.hget(key, "digest")
+            digests.update(zip(group, pipeline.execute(), strict=True))
+    return [digests[key] for key in keys]
 
 
 def read_registry(store: Store) -> Registry:
@@ -46,7 +55,7 @@ def update_registry(
         if _swap(store, digest, changed, command):
             if command:
                 with contextlib.suppress(StoreError):  # the change itself is safe
-                    store.write(_CONFIRM, KEY, [])
+                    store.write(_CONFIRM, _key(store), [])
             return changed
     raise ConflictError("the policy registry keeps changing: try again")
 
@@ -56,9 +65,13 @@ def restore_registry(store: Store, registry: Registry) -> bool:
     return _swap(store, b"", registry, "")
 
 
+def _key(store: Store) -> str:
+    return store.key("registry")
+
+
 def _read(store: Store) -> tuple[bytes, Registry, str]:
-    with store.primary(KEY) as redis:
-        fields: Any = redis.hmget(KEY, ["digest", "document", "unconfirmed"])
+    with store.primary(key := _key(store)) as redis:
+        fields: Any = redis.hmget(key, ["digest", "document", "unconfirmed"])
     digest, document, unconfirmed = fields
     when, _, command = (unconfirmed or b"0").decode().partition(" ")
     is_recent = time.time() - float(when) < _RETRY_SECONDS
@@ -68,4 +81,5 @@ def _read(store: Store) -> tuple[bytes, Registry, str]:
 def _swap(store: Store, expected: bytes, registry: Registry, command: str) -> bool:
     document = registry.model_dump_json().encode()
     digest = hashlib.sha256(document).hexdigest()
-    return bool(store.write(_SWAP, KEY, [expected, digest, document, f"{time.time()} {command}"]))
+    fields = [expected, digest, document, f"{time.time()} {command}"]
+    return bool(store.write(_SWAP, _key(store), fields))

@@ -9,7 +9,6 @@ from pydantic import BaseModel, ValidationError
 
 from phrasebar.store.connection import Store
 
-_JOBS = "phrasebar:jobs"
 _HOUR = 3600
 
 
@@ -24,13 +23,13 @@ class JobStatus(BaseModel):
 
 
 def write_job(store: Store, job: str, status: JobStatus) -> None:
-    with store.primary(_JOBS) as redis:
-        redis.hset(_JOBS, job, status.model_dump_json())
+    with store.primary(key := store.key("jobs")) as redis:
+        redis.hset(key, job, status.model_dump_json())
 
 
 def read_jobs(store: Store) -> dict[str, JobStatus]:
-    with store.primary(_JOBS) as redis:
-        stored: Any = redis.hgetall(_JOBS)
+    with store.primary(key := store.key("jobs")) as redis:
+        stored: Any = redis.hgetall(key)
     jobs = {}
     for job, document in stored.items():
         try:
@@ -42,7 +41,7 @@ def read_jobs(store: Store) -> dict[str, JobStatus]:
 
 def add_tallies(store: Store, counts: Mapping[tuple[str, str], int]) -> None:
     """Add to this hour's counts, each keyed by policy version and name."""
-    key = _tally_key(time.time())
+    key = _tally_key(store, time.time())
     with store.primary(key) as redis, redis.pipeline(transaction=False) as pipeline:
         for (version, name), count in counts.items():
             pipeline.hincrby(key, f"{version} {name}", count)
@@ -53,7 +52,7 @@ def add_tallies(store: Store, counts: Mapping[tuple[str, str], int]) -> None:
 def read_tallies(store: Store) -> dict[str, Counter[str]]:
     """The counts of this hour and the last, by policy version."""
     tallies: dict[str, Counter[str]] = defaultdict(Counter)
-    for key in (_tally_key(time.time() - _HOUR), _tally_key(time.time())):
+    for key in (_tally_key(store, time.time() - _HOUR), _tally_key(store, time.time())):
         with store.primary(key) as redis:
             stored: Any = redis.hgetall(key)
         for field, count in stored.items():
@@ -62,5 +61,5 @@ def read_tallies(store: Store) -> dict[str, Counter[str]]:
     return dict(tallies)
 
 
-def _tally_key(when: float) -> str:
-    return f"phrasebar:tallies:{int(when // _HOUR)}"
+def _tally_key(store: Store, when: float) -> str:
+    return store.key(f"tallies:{int(when // _HOUR)}")

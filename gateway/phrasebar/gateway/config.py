@@ -7,7 +7,7 @@ from pathlib import Path
 
 from phrasebar.errors import ConfigError
 from phrasebar.server.config import Config as ServerConfig
-from phrasebar.server.config import is_loopback, split_address
+from phrasebar.server.config import check_tls_pair, is_loopback, split_address
 
 _ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*://([a-z0-9_.-]+|\[[0-9a-f:]+\])(:\d+)?")
 _USUAL_PORT = re.compile(r"^(http://.*):80$|^(https://.*):443$")
@@ -27,8 +27,7 @@ class Config:
 
     def __post_init__(self) -> None:
         split_address(self.metrics)
-        if bool(self.tls_cert) != bool(self.tls_key):
-            raise ConfigError("--tls-cert and --tls-key go together")
+        check_tls_pair(self.tls_cert, self.tls_key)
         if not (is_loopback(split_address(self.listen)[0]) or self.tls_cert or self.insecure):
             raise ConfigError(
                 f"{self.listen} is public: give --tls-cert and --tls-key, "

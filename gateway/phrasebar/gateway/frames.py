@@ -9,7 +9,7 @@ from grpc import StatusCode
 
 from phrasebar.gateway.json_form import from_json, to_json
 from phrasebar.server.limits import MAX_OUTCOMES
-from phrasebar.v1.suggestion_pb2 import ReportOutcomesRequest, SuggestRequest
+from phrasebar.v1.suggestion_pb2 import ListModelsRequest, ReportOutcomesRequest, SuggestRequest
 
 
 class RefusalError(Exception):
@@ -27,7 +27,7 @@ def read_token(frame: str | bytes) -> str:
     raise RefusalError("token", StatusCode.UNAUTHENTICATED, 'send {"token": "…"} first')
 
 
-def read_request(frame: str | bytes) -> SuggestRequest | ReportOutcomesRequest:
+def read_request(frame: str | bytes) -> SuggestRequest | ReportOutcomesRequest | ListModelsRequest:
     try:
         match _read(frame):
             case "suggest", dict(fields):
@@ -36,9 +36,11 @@ def read_request(frame: str | bytes) -> SuggestRequest | ReportOutcomesRequest:
                 raise _bad_frame(f"send at most {MAX_OUTCOMES} outcomes at once")
             case "report", dict(fields):
                 return from_json(fields, ReportOutcomesRequest)
+            case "models", dict(fields):
+                return from_json(fields, ListModelsRequest)
     except (json_format.ParseError, TypeError, ValueError, OverflowError) as error:
         raise _bad_frame(str(error).partition("\n")[0][:200]) from None
-    raise _bad_frame('expected {"suggest": {…}} or {"report": {…}}')
+    raise _bad_frame('expected {"suggest": {…}}, {"report": {…}} or {"models": {}}')
 
 
 def response(call: str, message: Message) -> str:

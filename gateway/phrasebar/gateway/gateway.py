@@ -5,8 +5,7 @@ import contextlib
 import itertools
 import logging
 import time
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from http import HTTPStatus
 
 from grpc import StatusCode
@@ -25,7 +24,7 @@ from phrasebar.gateway.relay import PATIENCE_SECONDS, Relay
 from phrasebar.server import limits, writer_tokens
 from phrasebar.server.authentication import check_unexpired
 from phrasebar.server.writer_tokens import WriterToken
-from phrasebar.v1.suggestion_pb2 import SuggestRequest
+from phrasebar.v1.suggestion_pb2 import ListModelsRequest, SuggestRequest
 
 _CHARACTERS_PER_REQUEST = 4096  # a longer frame counts as several against the rate
 _OUTCOMES_PER_REQUEST = 10
@@ -47,10 +46,9 @@ class Gateway:
         self._clients, self._writer_keys = itertools.cycle(clients), writer_keys
         self._forwards_tokens = forwards_tokens
         self._rate = limits.RateLimit(writer_rate)
-        self._max_connections, self._connections = max_connections, 0
-        self._connections_by_writer: Counter[str] = Counter()
+        self._seats = limits.Seats(max_connections, "connections")
         self.metrics = Metrics()
-        self.metrics.connections.set_function(lambda: self._connections)
+        self.metrics.connections.set_function(lambda: self._seats.taken)
 
     def route(
         self, socket: ServerConnection, request: Request, origins: Sequence[str]
@@ -69,6 +67,9 @@ class Gateway:
                 await self._converse(socket)
             except TokenError as error:
                 raise RefusalError("token", StatusCode.UNAUTHENTICATED, str(error)) from None
+            except limits.ShedError as error:
+                code = StatusCode.RESOURCE_EXHAUSTED
+                raise RefusalError("connections", code, str(error)) from None
         except RefusalError as refusal:
             self.metrics.refusals.labels(refusal.reason).inc()
             with contextlib.suppress(ConnectionClosed):
@@ -92,7 +93,7 @@ class Gateway:
         self._charge(writer, 1)
         client = next(self._clients)
         shown = token if self._forwards_tokens else client.token
-        with self._seat(writer.writer_id):
+        with self._seats.take(writer.writer_id):
             async with contextlib.aclosing(
                 Relay(socket, client.stub, shown, self.metrics)
             ) as relay:
@@ -108,30 +109,13 @@ class Gateway:
         if isinstance(request, SuggestRequest):
             request.writer_id = writer.writer_id  # even for a server that checks no tokens
             await relay.suggest(request)
+        elif isinstance(request, ListModelsRequest):
+            await relay.list_models(request)
         else:
             self._charge(writer, len(request.outcomes) // _OUTCOMES_PER_REQUEST)
             await relay.report(request)
 
     def _charge(self, writer: WriterToken, requests: int) -> None:
         if not self._rate.admits(writer.writer_id, time.monotonic(), writer.rate, requests):
-            raise _over_limit("rate", "this writer is over the rate limit")
-
-    @contextlib.contextmanager
-    def _seat(self, writer_id: str) -> Iterator[None]:
-        if self._connections >= self._max_connections:
-            raise _over_limit("connections", "too many open connections")
-        if self._connections_by_writer[writer_id] >= limits.MAX_STREAMS_PER_DEVICE:
-            raise _over_limit("connections", "this writer has too many open connections")
-        self._connections += 1
-        self._connections_by_writer[writer_id] += 1
-        try:
-            yield
-        finally:
-            self._connections -= 1
-            self._connections_by_writer[writer_id] -= 1
-            if not self._connections_by_writer[writer_id]:
-                del self._connections_by_writer[writer_id]
-
-
-def _over_limit(reason: str, message: str) -> RefusalError:
-    return RefusalError(reason, StatusCode.RESOURCE_EXHAUSTED, message)
+            message = "this writer is over the rate limit"
+            raise RefusalError("rate", StatusCode.RESOURCE_EXHAUSTED, message)

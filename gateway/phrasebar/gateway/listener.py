@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import logging
 import os
-import signal
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
 
@@ -55,13 +54,6 @@ async def listening(
         yield next(iter(server.sockets)).getsockname()[1]
     finally:
         await _drain(server)
-
-
-def stop_signal() -> asyncio.Event:
-    stop = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    return stop
 
 
 async def _drain(server: Server) -> None:

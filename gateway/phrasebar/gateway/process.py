@@ -4,7 +4,6 @@ import contextlib
 import gc
 import logging
 import resource
-import ssl
 from functools import partial
 from typing import Any
 
@@ -15,9 +14,10 @@ from phrasebar.client import AsyncClient
 from phrasebar.errors import ConfigError
 from phrasebar.gateway.config import Config, as_origin
 from phrasebar.gateway.gateway import Gateway
-from phrasebar.gateway.listener import listening, stop_signal
+from phrasebar.gateway.listener import listening
 from phrasebar.server.config import split_address
 from phrasebar.server.keys import read_secrets
+from phrasebar.server.process import stop_signal, tls_context
 from phrasebar.server.writer_tokens import SHORTEST_KEY
 
 _CHANNELS = 16  # a connection sticks to one server process, so several spread the load
@@ -36,7 +36,9 @@ def run_gateway(config: Config, server: str, **settings: Any) -> None:
 
 
 async def _serve(config: Config, server: str, settings: dict[str, Any]) -> None:
-    keys, tls = read_secrets(config.writer_key_file, SHORTEST_KEY), _read_tls(config)
+    keys = read_secrets(config.writer_key_file, SHORTEST_KEY)
+    cert, key = config.tls_cert, config.tls_key
+    tls = tls_context(cert, key) if cert and key else None
     stop = stop_signal()
     origins = [as_origin(site) for site in config.origins]
     async with contextlib.AsyncExitStack() as stack:
@@ -62,16 +64,3 @@ async def _serve(config: Config, server: str, settings: dict[str, Any]) -> None:
         log.info("serving", extra=bound | {"server": server, "origins": origins})
         await stop.wait()
         log.info("draining")
-
-
-def _read_tls(config: Config) -> ssl.SSLContext | None:
-    if not (config.tls_cert and config.tls_key):
-        return None
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    context.num_tickets = 0  # no other replica knows them, and they can hang threaded clients
-    try:
-        context.load_cert_chain(config.tls_cert, config.tls_key, password="")
-    except OSError as error:
-        files = f"{config.tls_cert} and {config.tls_key}"
-        raise ConfigError(f"{files} are not a matching PEM set: {error}") from error
-    return context

@@ -14,7 +14,12 @@ from websockets.exceptions import ConnectionClosed
 
 from phrasebar.gateway import frames
 from phrasebar.gateway.metrics import Metrics
-from phrasebar.v1.suggestion_pb2 import ReportOutcomesRequest, SuggestRequest, SuggestResponse
+from phrasebar.v1.suggestion_pb2 import (
+    ListModelsRequest,
+    ReportOutcomesRequest,
+    SuggestRequest,
+    SuggestResponse,
+)
 
 PATIENCE_SECONDS = 5.0
 # For other codes gRPC writes the message itself, and names the server's private address in it.
@@ -44,6 +49,9 @@ class Relay:
             await self._reporting
         call = self._stub.ReportOutcomes(request, metadata=self._metadata)
         self._reporting = asyncio.create_task(self._answer("report", call))
+
+    async def list_models(self, request: ListModelsRequest) -> None:
+        await self._answer("models", self._stub.ListModels(request, metadata=self._metadata))
 
     async def aclose(self) -> None:
         """A closing tab's last report is seen through."""

@@ -34,9 +34,9 @@ class Site:
         gateway: Gateway,
         names: Sequence[str],
         mint: Callable[[], str] | None = None,
-        swaps: Mapping[str, Callable[[], str]] | None = None,
+        swaps: Mapping[str, Callable[[str], str]] | None = None,
     ) -> None:
-        """With `mint`, any visitor is given a token. Each of `swaps` publishes a policy."""
+        """With `mint`, any visitor is given a token. Each of `swaps` publishes to a model."""
         self._gateway, self._names, self._mint, self._swaps = gateway, names, mint, swaps or {}
         self._files = {
             prefix + file.name: file
@@ -68,8 +68,9 @@ class Site:
             await self._gateway.converse(socket)
             return
         with contextlib.suppress(ConnectionClosed):
-            swap = self._swaps.get(str(await socket.recv()), lambda: "There is no such policy.")
-            await socket.send(await asyncio.to_thread(swap))
+            policy, _, model = str(await socket.recv()).partition(" ")
+            swap = self._swaps.get(policy, lambda _: "There is no such policy.")
+            await socket.send(await asyncio.to_thread(swap, model))
 
 
 def _name_in(host: str) -> str:

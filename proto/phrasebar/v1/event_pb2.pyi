@@ -34,6 +34,7 @@ class Ticket(_message.Message):
     ROLLOUT_MS_FIELD_NUMBER: _builtins.int
     POLICY_VERSION_FIELD_NUMBER: _builtins.int
     MODEL_VERSION_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
     CONTEXT_FIELD_NUMBER: _builtins.int
     PREFIX_FIELD_NUMBER: _builtins.int
     CORRECTS_FIELD_NUMBER: _builtins.int
@@ -68,6 +69,8 @@ class Ticket(_message.Message):
     """When the live policy or the canary last changed, as the server knew it."""
     policy_version: _builtins.str
     model_version: _builtins.str
+    model: _builtins.str
+    """The name of the model, whose events the outcome joins. Empty for the default one."""
     context: _builtins.str
     """What restricted the draw: the fields of phrasebar.policy.query.Query."""
     prefix: _builtins.str
@@ -113,6 +116,7 @@ class Ticket(_message.Message):
         rollout_ms: _builtins.int = ...,
         policy_version: _builtins.str = ...,
         model_version: _builtins.str = ...,
+        model: _builtins.str = ...,
         context: _builtins.str = ...,
         prefix: _builtins.str = ...,
         corrects: _builtins.bool = ...,
@@ -137,7 +141,7 @@ class Ticket(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_explored_phrase", b"_explored_phrase", "_kept_slot", b"_kept_slot", "_timing_probability", b"_timing_probability", "explored_phrase", b"explored_phrase", "kept_slot", b"kept_slot", "timing_probability", b"timing_probability"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_explored_phrase", b"_explored_phrase", "_kept_slot", b"_kept_slot", "_timing_probability", b"_timing_probability", "advice", b"advice", "after_accepting", b"after_accepting", "blocked", b"blocked", "capitalised", b"capitalised", "cohort", b"cohort", "context", b"context", "corrects", b"corrects", "erasure_tag", b"erasure_tag", "explored_phrase", b"explored_phrase", "id", b"id", "issued_ms", b"issued_ms", "kept", b"kept", "kept_slot", b"kept_slot", "log_propensities", b"log_propensities", "max_words", b"max_words", "model_version", b"model_version", "passed_over", b"passed_over", "personal", b"personal", "phrases", b"phrases", "policy_version", b"policy_version", "prefix", b"prefix", "punctuates", b"punctuates", "rollout_ms", b"rollout_ms", "shown", b"shown", "stop_below", b"stop_below", "timing_exploration", b"timing_exploration", "timing_probability", b"timing_probability", "used", b"used"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_explored_phrase", b"_explored_phrase", "_kept_slot", b"_kept_slot", "_timing_probability", b"_timing_probability", "advice", b"advice", "after_accepting", b"after_accepting", "blocked", b"blocked", "capitalised", b"capitalised", "cohort", b"cohort", "context", b"context", "corrects", b"corrects", "erasure_tag", b"erasure_tag", "explored_phrase", b"explored_phrase", "id", b"id", "issued_ms", b"issued_ms", "kept", b"kept", "kept_slot", b"kept_slot", "log_propensities", b"log_propensities", "max_words", b"max_words", "model", b"model", "model_version", b"model_version", "passed_over", b"passed_over", "personal", b"personal", "phrases", b"phrases", "policy_version", b"policy_version", "prefix", b"prefix", "punctuates", b"punctuates", "rollout_ms", b"rollout_ms", "shown", b"shown", "stop_below", b"stop_below", "timing_exploration", b"timing_exploration", "timing_probability", b"timing_probability", "used", b"used"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__explored_phrase: _TypeAlias = _typing.Literal["explored_phrase"]  # noqa: Y015
     _WhichOneofArgType__explored_phrase: _TypeAlias = _typing.Literal["_explored_phrase", b"_explored_phrase"]  # noqa: Y015

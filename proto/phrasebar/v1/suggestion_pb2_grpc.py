@@ -50,6 +50,11 @@ class SuggestionServiceStub:
                 request_serializer=phrasebar_dot_v1_dot_suggestion__pb2.ReportOutcomesRequest.SerializeToString,
                 response_deserializer=phrasebar_dot_v1_dot_suggestion__pb2.ReportOutcomesResponse.FromString,
                 _registered_method=True)
+        self.ListModels = channel.unary_unary(
+                '/phrasebar.v1.SuggestionService/ListModels',
+                request_serializer=phrasebar_dot_v1_dot_suggestion__pb2.ListModelsRequest.SerializeToString,
+                response_deserializer=phrasebar_dot_v1_dot_suggestion__pb2.ListModelsResponse.FromString,
+                _registered_method=True)
 
 
 class SuggestionServiceServicer:
@@ -76,6 +81,13 @@ class SuggestionServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListModels(self, request, context):
+        """The names that SuggestRequest.model takes here.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_SuggestionServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -93,6 +105,11 @@ def add_SuggestionServiceServicer_to_server(servicer, server):
                     servicer.ReportOutcomes,
                     request_deserializer=phrasebar_dot_v1_dot_suggestion__pb2.ReportOutcomesRequest.FromString,
                     response_serializer=phrasebar_dot_v1_dot_suggestion__pb2.ReportOutcomesResponse.SerializeToString,
+            ),
+            'ListModels': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListModels,
+                    request_deserializer=phrasebar_dot_v1_dot_suggestion__pb2.ListModelsRequest.FromString,
+                    response_serializer=phrasebar_dot_v1_dot_suggestion__pb2.ListModelsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -177,6 +194,33 @@ class SuggestionService:
             '/phrasebar.v1.SuggestionService/ReportOutcomes',
             phrasebar_dot_v1_dot_suggestion__pb2.ReportOutcomesRequest.SerializeToString,
             phrasebar_dot_v1_dot_suggestion__pb2.ReportOutcomesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListModels(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/phrasebar.v1.SuggestionService/ListModels',
+            phrasebar_dot_v1_dot_suggestion__pb2.ListModelsRequest.SerializeToString,
+            phrasebar_dot_v1_dot_suggestion__pb2.ListModelsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -38,6 +38,8 @@ class SuggestionServiceStub:
     """One stream per text field. Each request gets one response, in order."""
     ReportOutcomes: _grpc.UnaryUnaryMultiCallable[_suggestion_pb2.ReportOutcomesRequest, _suggestion_pb2.ReportOutcomesResponse]
     """Returns once the outcomes are stored. Retry on UNAVAILABLE: repeats count once."""
+    ListModels: _grpc.UnaryUnaryMultiCallable[_suggestion_pb2.ListModelsRequest, _suggestion_pb2.ListModelsResponse]
+    """The names that SuggestRequest.model takes here."""
 
 @_typing.type_check_only
 class SuggestionServiceAsyncStub(SuggestionServiceStub):
@@ -49,6 +51,8 @@ class SuggestionServiceAsyncStub(SuggestionServiceStub):
     """One stream per text field. Each request gets one response, in order."""
     ReportOutcomes: _aio.UnaryUnaryMultiCallable[_suggestion_pb2.ReportOutcomesRequest, _suggestion_pb2.ReportOutcomesResponse]  # type: ignore[assignment]
     """Returns once the outcomes are stored. Retry on UNAVAILABLE: repeats count once."""
+    ListModels: _aio.UnaryUnaryMultiCallable[_suggestion_pb2.ListModelsRequest, _suggestion_pb2.ListModelsResponse]  # type: ignore[assignment]
+    """The names that SuggestRequest.model takes here."""
 
 class SuggestionServiceServicer(metaclass=_abc_1.ABCMeta):
     """Offers phrases for a text field, and learns from what writers accept."""
@@ -75,5 +79,13 @@ class SuggestionServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_suggestion_pb2.ReportOutcomesResponse, _abc.Awaitable[_suggestion_pb2.ReportOutcomesResponse]]:
         """Returns once the outcomes are stored. Retry on UNAVAILABLE: repeats count once."""
+
+    @_abc_1.abstractmethod
+    def ListModels(
+        self,
+        request: _suggestion_pb2.ListModelsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_suggestion_pb2.ListModelsResponse, _abc.Awaitable[_suggestion_pb2.ListModelsResponse]]:
+        """The names that SuggestRequest.model takes here."""
 
 def add_SuggestionServiceServicer_to_server(servicer: SuggestionServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

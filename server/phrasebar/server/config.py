@@ -1,6 +1,7 @@
 """The server's settings, and the checks that keep their defaults safe."""
 
 import ipaddress
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from phrasebar.errors import ConfigError
 
 @dataclass(frozen=True)
 class Config:
-    model: Path
+    models: Mapping[str, Path]  # by name
     redis: str
     neural: str | None = None
     listen: str = "127.0.0.1:50051"
@@ -32,8 +33,7 @@ class Config:
     def __post_init__(self) -> None:
         for address in filter(None, (self.metrics, self.health)):
             split_address(address)
-        if bool(self.tls_cert) != bool(self.tls_key):
-            raise ConfigError("--tls-cert and --tls-key go together")
+        check_tls_pair(self.tls_cert, self.tls_key)
         if self.client_ca and not self.tls_cert:
             raise ConfigError("--client-ca needs --tls-cert and --tls-key")
         if is_loopback(split_address(self.listen)[0]):
@@ -46,6 +46,11 @@ class Config:
             )
         if not self.key_file:
             raise ConfigError(f"{self.listen} is public: give a --key-file that all replicas share")
+
+
+def check_tls_pair(cert: Path | None, key: Path | None) -> None:
+    if bool(cert) != bool(key):
+        raise ConfigError("--tls-cert and --tls-key go together")
 
 
 def split_address(address: str) -> tuple[str, int]:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import random
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
 from phrasebar.errors import StoreError
@@ -20,13 +21,13 @@ class Appender:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._threads = ThreadPoolExecutor(_THREADS)
-        self._gathered: list[bytes] = []
+        self._gathered: list[tuple[str, bytes]] = []
         self._written: asyncio.Task[None] | None = None
         self._waiting = 0
         self._refused = False
 
-    async def append(self, batch: list[bytes]) -> None:
-        """Return once Redis has the events, or raise StoreError."""
+    async def append(self, batch: list[tuple[str, bytes]]) -> None:
+        """Return once Redis has the events, each under its model, or raise StoreError."""
         if self._waiting >= _MOST_WAITING:
             raise StoreError("Redis is not keeping up")
         self._gathered += batch
@@ -38,9 +39,15 @@ class Appender:
         await asyncio.sleep(_GATHER_SECONDS)
         group, self._gathered, self._written = self._gathered, [], None
         random.shuffle(group)  # a keyboard reports its bars in the order that it showed them
+        by_model = defaultdict(list)
+        for model, event in group:
+            by_model[model].append(event)
+        writes = [
+            self._threads.submit(events.append, self._store.of(model), own)
+            for model, own in by_model.items()
+        ]
         try:
-            loop = asyncio.get_running_loop()
-            await loop.run_in_executor(self._threads, events.append, self._store, group)
+            await asyncio.gather(*map(asyncio.wrap_future, writes))
             self._refused = False
         except StoreError as error:
             if not self._refused:
@@ -48,4 +55,6 @@ class Appender:
             self._refused = True
             raise
         finally:
+            for write in writes:
+                write.cancel()  # after a failure, all are reported again
             self._waiting -= len(group)

@@ -1,8 +1,11 @@
 """What one request may hold, and how much work the server takes on."""
 
 import asyncio
+import contextlib
 import math
 import time
+from collections import Counter
+from collections.abc import Iterator
 
 from phrasebar.policy.shape import DEFAULT_SLOTS, MAX_SLOTS, MAX_WORDS
 from phrasebar.v1.suggestion_pb2 import PRIVACY_SECRET, SuggestRequest
@@ -90,6 +93,31 @@ class RateLimit:
                 self._due.clear()
             self._due[writer_id] = due + cost / (rate or self._usual_rate)
         return True
+
+
+class Seats:
+    """Bounds how many streams or sockets are open: in all, and for one writer's devices."""
+
+    def __init__(self, most: int, kind: str) -> None:
+        self.taken, self._most, self._kind = 0, most, kind
+        self._by_writer: Counter[str | None] = Counter()
+
+    @contextlib.contextmanager
+    def take(self, writer_id: str | None) -> Iterator[None]:
+        """A back end has no writer of its own."""
+        if self.taken >= self._most:
+            raise ShedError(f"too many open {self._kind}")
+        if writer_id is not None and self._by_writer[writer_id] >= MAX_STREAMS_PER_DEVICE:
+            raise ShedError(f"this writer has too many open {self._kind}")
+        self.taken += 1
+        self._by_writer[writer_id] += 1
+        try:
+            yield
+        finally:
+            self.taken -= 1
+            self._by_writer[writer_id] -= 1
+            if not self._by_writer[writer_id]:
+                del self._by_writer[writer_id]
 
 
 class Load:

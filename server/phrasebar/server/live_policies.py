@@ -1,22 +1,25 @@
-"""Following the registry. Tables are built on another thread, and a swap is one assignment."""
+"""Following the registries. Tables are built on another thread, and a swap is one assignment."""
 
 import asyncio
+import contextlib
+import itertools
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from phrasebar.errors import PolicyError, StoreError
 from phrasebar.policy.lexicon import Lexicon
 from phrasebar.policy.presets import DEFAULT
 from phrasebar.policy.sampler import Sampler
-from phrasebar.server.metrics import Metrics
-from phrasebar.store import events, registry, registry_io, status
+from phrasebar.server.metrics import Metrics, ModelMetrics
+from phrasebar.store import events, models, registry, registry_io, status
 from phrasebar.store.connection import Store
 
 # Polling needs no second path for a lost notification, and costs one short reply.
 POLL_SECONDS = 0.2
-STATUS_SECONDS = 2.0
+STATUS_SECONDS = 2.0  # for a round of the models,
+_LEAST_TURN_SECONDS = 0.5  # unless there are many
 
 log = logging.getLogger(__name__)
 
@@ -51,54 +54,37 @@ class Snapshot(NamedTuple):
 
 
 class Policies:
-    """Holds the last good snapshot, whatever happens to Redis."""
+    """Holds one model's last good snapshot, whatever happens to Redis."""
 
-    def __init__(self, lexicon: Lexicon, store: Store, metrics: Metrics) -> None:
-        self._lexicon, self._store, self._metrics = lexicon, store, metrics
+    def __init__(self, lexicon: Lexicon, store: Store, metrics: ModelMetrics) -> None:
+        self._lexicon, self.store, self._metrics = lexicon, store, metrics
         self._digest: bytes | None = None
-        self._reachable = True
         self._install(Snapshot(Sampler(lexicon, DEFAULT)))
 
-    async def follow(self) -> None:
-        while True:
-            await asyncio.sleep(POLL_SECONDS)
-            await self.poll()
-
-    async def poll(self) -> None:
-        metrics = self._metrics
-        try:
-            digest = await asyncio.to_thread(registry_io.read_digest, self._store)
-            # A registry that has vanished was wiped, which is no reason to forget what was learned.
-            if digest and digest != self._digest:
-                await self._swap()
-                self._digest = digest
-        except StoreError as error:
-            if self._reachable:
-                log.warning(
-                    "Redis is away; serving the last good policy", extra={"cause": str(error)}
-                )
-            self._reachable = False
-        else:
-            metrics.synced.set(1)
-            self._reachable = True
-        metrics.redis_up.set(self._reachable)
+    async def update(self, digest: bytes | None) -> None:
+        # A registry that has vanished was wiped, which is no reason to forget what was learned.
+        if digest and digest != self._digest:
+            await self._swap()
+            self._digest = digest
+        self._metrics.synced = True
 
     async def _swap(self) -> None:
+        model = {"model": self.store.model}
         try:
             snapshot = await asyncio.to_thread(self._prepare)
         except PolicyError as error:
-            log.error("refused a policy", extra={"cause": str(error)})
-            self._metrics.refused.set(1)
+            log.error("refused a policy", extra=model | {"cause": str(error)})
+            self._metrics.refused = True
             return
-        self._metrics.refused.set(0)
+        self._metrics.refused = False
         if (snapshot.live, snapshot.rollout_ms) != (self.snapshot.live, self.snapshot.rollout_ms):
             self._install(snapshot)
-            self._metrics.swaps.inc()
-            log.info("swapped policies", extra={"live": snapshot.live.version})
+            self._metrics.swaps += 1
+            log.info("swapped policies", extra=model | {"live": snapshot.live.version})
 
     def _prepare(self) -> Snapshot:
-        state = registry_io.read_registry(self._store)
-        self._metrics.paused.set(state.paused)
+        state = registry_io.read_registry(self.store)
+        self._metrics.paused = state.paused
         samplers = {sampler.version: sampler for sampler in self.snapshot.roles.values()}
 
         def sampler(version: str) -> Sampler:
@@ -114,22 +100,54 @@ class Policies:
 
     def _install(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self._metrics.policy.clear()
-        for role, sampler in snapshot.roles.items():
-            self._metrics.policy.labels(sampler.version, role).set(1)
-            self._metrics.track(sampler.version)
+        self._metrics.roles = {role: sampler.version for role, sampler in snapshot.roles.items()}
+        for version in self._metrics.roles.values():
+            self._metrics.track(version)
 
 
-async def exchange_status(store: Store, metrics: Metrics) -> None:
-    """Export the backlog and the batch jobs' figures, and send this server's counts to Redis."""
-    while True:
-        counts = metrics.unsent.copy()
-        metrics.unsent.clear()
+class Follower:
+    """All that a process does with Redis by itself. One poll asks after every model."""
+
+    def __init__(self, policies: Sequence[Policies], metrics: Metrics) -> None:
+        self._policies, self._metrics = policies, metrics
+        self._stores = [each.store for each in policies]
+        self._has_warned = False
+
+    async def begin(self) -> None:
+        await self._poll()
+        if self._metrics.redis_up:
+            with contextlib.suppress(StoreError):
+                await asyncio.to_thread(models.enter, self._stores[0], self._metrics.models)
+
+    async def follow(self) -> None:
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            await self._poll()
+
+    async def exchange_status(self) -> None:
+        """Export each model's backlog and jobs in turn, and send this server's counts to Redis."""
+        for store in itertools.cycle(self._stores):
+            metrics = self._metrics.models[store.model]
+            counts = metrics.unsent.copy()
+            metrics.unsent.clear()
+            with contextlib.suppress(StoreError):  # a poll reports it; Prometheus has the counts
+                metrics.backlog = await asyncio.to_thread(events.backlog, store)
+                metrics.jobs = await asyncio.to_thread(status.read_jobs, store)
+                await asyncio.to_thread(models.enter, store, self._metrics.models)
+                if counts:
+                    await asyncio.to_thread(status.add_tallies, store, counts)
+            await asyncio.sleep(max(STATUS_SECONDS / len(self._stores), _LEAST_TURN_SECONDS))
+
+    async def _poll(self) -> None:
         try:
-            metrics.backlog.set(await asyncio.to_thread(events.backlog, store))
-            metrics.show_jobs(await asyncio.to_thread(status.read_jobs, store))
-            if counts:
-                await asyncio.to_thread(status.add_tallies, store, counts)
-        except StoreError:
-            pass  # Policies.poll reports it, and Prometheus has the counts
-        await asyncio.sleep(STATUS_SECONDS)
+            digests = await asyncio.to_thread(registry_io.read_digests, self._stores)
+            for policies, digest in zip(self._policies, digests, strict=True):
+                await policies.update(digest)
+        except StoreError as error:
+            if not self._has_warned:
+                log.warning(
+                    "Redis is away; serving the last good policy", extra={"cause": str(error)}
+                )
+            self._metrics.redis_up, self._has_warned = False, True
+        else:
+            self._metrics.redis_up, self._has_warned = True, False

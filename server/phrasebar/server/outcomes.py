@@ -1,17 +1,15 @@
 """From reported outcomes to events in Redis."""
 
-import functools
 import time
 from collections import Counter
 from collections.abc import Sequence
-
-import prometheus_client
 
 from phrasebar.server.group_commit import Appender
 from phrasebar.server.keys import Keyring
 from phrasebar.server.metrics import Metrics
 from phrasebar.store import events
 from phrasebar.store.connection import Store
+from phrasebar.store.names import DEFAULT_MODEL
 from phrasebar.v1 import suggestion_pb2 as api
 from phrasebar.v1.event_pb2 import Event
 
@@ -25,7 +23,6 @@ class Reporter:
     ) -> None:
         self._appender, self._keyring, self._metrics = Appender(store), keyring, metrics
         self._lifetime_ms = ticket_hours * 3_600_000
-        self._answered = functools.cache(self._counter_of)
         # Only for the metrics, so that a retry or a revision is not counted as another bar.
         self._recent: dict[bytes, tuple[int, int]] = {}
         self._older: dict[bytes, tuple[int, int]] = {}
@@ -36,16 +33,14 @@ class Reporter:
         checked = [self._check(outcome, oldest_ms) for outcome in outcomes]
         good = [event for event in checked if isinstance(event, Event)]
         if good:
-            await self._appender.append([event.SerializeToString() for event in good])
-            self._count(good)
+            await self._appender.append([(_model_of(e), e.SerializeToString()) for e in good])
+        for event in good:
+            self._count(event)
         statuses = [api.OUTCOME_STATUS_STORED if isinstance(c, Event) else c for c in checked]
         for status, count in Counter(statuses).items():
-            self._answered(status).inc(count)
+            label = api.OutcomeStatus.Name(status).removeprefix("OUTCOME_STATUS_").lower()
+            self._metrics.outcomes[label] += count
         return statuses
-
-    def _counter_of(self, status: "api.OutcomeStatus.ValueType") -> prometheus_client.Counter:
-        label = api.OutcomeStatus.Name(status).removeprefix("OUTCOME_STATUS_").lower()
-        return self._metrics.outcomes.labels(label)
 
     def _check(
         self, outcome: api.Outcome, oldest_ms: float
@@ -74,26 +69,25 @@ class Reporter:
                 event.episode.CopyFrom(episode)
         return event
 
-    def _count(self, stored: list[Event]) -> None:
-        counts: Counter[tuple[str, str]] = Counter()
-        for event in stored:
-            ticket, version = event.ticket.id, event.ticket.policy_version
-            revision, before = self._recent.get(ticket) or self._older.get(ticket) or (-1, 0)
-            if event.revision <= revision:
-                continue
-            words = event.words_accepted
-            self._recent[ticket] = event.revision, words
-            if revision < 0:
-                counts[version, "bars_shown"] += 1
-                shown = sum(event.ticket.shown)
-                counts[version, "words_shown" if shown else "waits"] += shown or 1
-            if words != before:
-                counts[version, "bars_accepted"] += not before
-                counts[version, "bars_undone"] += not words
-                counts[version, "words_accepted" if words > before else "words_undone"] += abs(
-                    words - before
-                )
-        for (version, name), amount in counts.items():
-            self._metrics.count(version, name, amount)
+    def _count(self, event: Event) -> None:
+        ticket, words = event.ticket, event.words_accepted
+        revision, before = self._recent.get(ticket.id) or self._older.get(ticket.id) or (-1, 0)
+        metrics = self._metrics.models.get(_model_of(event))
+        if event.revision <= revision or not metrics:
+            return
+        self._recent[ticket.id], version = (event.revision, words), ticket.policy_version
+        if revision < 0:
+            shown = sum(ticket.shown)
+            metrics.count(version, "bars_shown")
+            metrics.count(version, "words_shown" if shown else "waits", shown or 1)
+        if change := words - before:
+            metrics.count(version, "bars_accepted", not before)
+            metrics.count(version, "bars_undone", not words)
+            metrics.count(version, "words_accepted" if change > 0 else "words_undone", abs(change))
         if len(self._recent) > _REMEMBERED:
             self._older, self._recent = self._recent, {}
+
+
+def _model_of(event: Event) -> str:
+    """The one that issued its ticket, which this server need not have."""
+    return event.ticket.model or DEFAULT_MODEL

@@ -15,11 +15,13 @@ from phrasebar.policy.sampler import Bar
 from phrasebar.policy.shape import DEFAULT_SLOTS, DEFAULT_WORDS
 from phrasebar.policy.word_lists import WordLists
 from phrasebar.server import limits
-from phrasebar.server.advisers import Advisers
+from phrasebar.server.advice.advisers import Advisers
 from phrasebar.server.keys import Keyring
-from phrasebar.server.live_policies import Snapshot
-from phrasebar.server.metrics import Metrics
+from phrasebar.server.live_policies import Policies
+from phrasebar.server.metrics import ModelMetrics
 from phrasebar.store import pseudonyms
+from phrasebar.store.connection import Store
+from phrasebar.store.names import DEFAULT_MODEL
 from phrasebar.text.cursor import WINDOW, read_cursor
 from phrasebar.text.rendering import render
 from phrasebar.text.tokens import is_elided
@@ -27,21 +29,31 @@ from phrasebar.v1.event_pb2 import Ticket
 from phrasebar.v1.suggestion_pb2 import PRIVACY_SECRET, SuggestRequest, SuggestResponse
 
 
-class Suggester:
-    def __init__(
-        self,
-        lexicon: Lexicon,
-        advisers: Advisers,
-        keyring: Keyring,
-        metrics: Metrics,
-        log_share: float,
-    ) -> None:
-        self._lexicon, self._keyring, self._metrics = lexicon, keyring, metrics
-        self._advisers, self._log_share = advisers, log_share
+class Commons:
+    """What the suggesters of a process share, so that more models need no more of it."""
+
+    def __init__(self, advisers: Advisers, keyring: Keyring, log_share: float) -> None:
+        self.advisers, self.keyring, self.log_share = advisers, keyring, log_share
         # Half the odds, since such a ticket holds words of other messages too.
-        self._share_with_history = log_share / (2 - log_share)
-        self._writers = Cache(self._pseudonyms)
-        self._word_lists = Cache(lambda lists: WordLists.of(lexicon.vocabulary, *lists), 64)
+        self.share_with_history = log_share / (2 - log_share)
+        self.writers = Cache(self._pseudonyms)
+        self.word_lists = Cache(lambda key: WordLists.of(key[0].vocabulary, *key[1:]), 64)
+
+    def _pseudonyms(self, writer_id: str) -> tuple[str, str]:
+        writer_hash = self.keyring.hash_writer(writer_id)
+        return pseudonyms.cohort_of(writer_hash), writer_hash
+
+
+class Suggester:
+    """For one model."""
+
+    def __init__(
+        self, lexicon: Lexicon, store: Store, metrics: ModelMetrics, commons: Commons
+    ) -> None:
+        self.name, self.metrics = store.model, metrics
+        self.policies = Policies(lexicon, store, metrics)
+        self._lexicon, self._commons = lexicon, commons
+        lexicon.vocabulary.scripts  # noqa: B018 - worked out now, and not in a request
         self.reseed(None)
 
     def reseed(self, seed: Sequence[int] | None) -> None:
@@ -49,9 +61,10 @@ class Suggester:
         self._random = np.random.default_rng(seed)
 
     async def suggest(
-        self, request: SuggestRequest, writer_id: str, history: str, snapshot: Snapshot
+        self, request: SuggestRequest, writer_id: str, history: str
     ) -> SuggestResponse:
-        cohort, writer_hash = self._writers[writer_id]
+        commons, snapshot = self._commons, self.policies.snapshot
+        cohort, writer_hash = commons.writers[writer_id]
         sampler = snapshot.sampler_for(cohort, writer_hash)
         response = SuggestResponse(policy_version=sampler.version, request_id=request.request_id)
         if request.privacy == PRIVACY_SECRET:
@@ -66,21 +79,23 @@ class Suggester:
         finished = request.word_finished or kept_slot is not None
 
         cursor = read_cursor(request.text_before_cursor, request.text_after_cursor, finished)
-        lists = self._word_lists[blocked, personal]
+        lists = commons.word_lists[self._lexicon, blocked, personal]
         reply_to = request.reply_to[-WINDOW:].strip()
         parsed = cursor and parse_request(self._lexicon, cursor, passed_over, lists, kept, reply_to)
         if not (cursor and parsed):
             return response
         advisers: Sequence[Adviser] = ()
-        if history or self._advisers.network:
-            advisers = await self._advisers.gather(writer_id, cursor, reply_to, history)
+        if history or commons.advisers.network:
+            advisers = await commons.advisers.gather(
+                self.name, writer_id, cursor, reply_to, history
+            )
             parsed = with_advice(self._lexicon, parsed, advisers, lists)
         query = parsed.query
         # Settled before the draw, so that being logged says nothing about what was drawn.
         now = time.time()
-        lot = self._keyring.word_lottery(writer_hash, int(now // 86400), parsed.cursor.earlier)
+        lot = commons.keyring.word_lottery(writer_hash, int(now // 86400), parsed.cursor.earlier)
         logged = (
-            lot < (self._share_with_history if history else self._log_share)
+            lot < (commons.share_with_history if history else commons.log_share)
             and not request.privacy
             and is_storable(self._lexicon, with_unknown_words(parsed, advisers), lists)
         )
@@ -95,21 +110,18 @@ class Suggester:
                 issued_ms=int(now * 1000),
                 cohort=cohort,
                 erasure_tag=pseudonyms.erasure_tag(
-                    self._keyring.fingerprints[0], writer_hash, ticket_id
+                    commons.keyring.fingerprints[0], writer_hash, ticket_id
                 ),
                 rollout_ms=snapshot.rollout_ms,
                 policy_version=sampler.version,
                 model_version=self._lexicon.model.version,
+                model="" if self.name == DEFAULT_MODEL else self.name,
                 kept_slot=kept_slot,
                 **bar.to_fields(self._lexicon, query),
             )
-            self._metrics.count(sampler.version, "tickets")
-            response.ticket = self._keyring.sign(ticket.SerializeToString())
+            self.metrics.count(sampler.version, "tickets")
+            response.ticket = commons.keyring.sign(ticket.SerializeToString())
         return response
-
-    def _pseudonyms(self, writer_id: str) -> tuple[str, str]:
-        writer_hash = self._keyring.hash_writer(writer_id)
-        return pseudonyms.cohort_of(writer_hash), writer_hash
 
     def _fill(
         self, response: SuggestResponse, bar: Bar, slots: list[int], request: ParsedRequest

@@ -25,21 +25,22 @@ log = logging.getLogger(__name__)
 
 
 def serve(config: Config) -> None:
-    prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
     config = dataclasses.replace(
         config,
         listen=_claim(config.listen),
         metrics=_claim(config.metrics),
         health=config.health and _claim(config.health),
     )
-    model = load_model(config.model)
-    worker = Worker(config, Lexicon(model))
+    lexicons = {name: Lexicon(load_model(path)) for name, path in config.models.items()}
+    worker = Worker(config, lexicons)
 
     def announce(registry: prometheus_client.CollectorRegistry) -> None:
         host, port = split_address(config.metrics)
         prometheus_client.start_http_server(port, host, registry)
         addresses = {"listen": config.listen, "metrics": config.metrics}
-        log.info("serving", extra=addresses | {"model": model.version, "workers": config.workers})
+        log.info(
+            "serving", extra=addresses | {"models": worker.versions, "workers": config.workers}
+        )
 
     if config.workers == 1:
         worker.run(lambda: announce(worker.metrics.registry))
@@ -64,7 +65,7 @@ def _claim(address: str) -> str:
 
 
 class _Pool(contextlib.AbstractContextManager["_Pool"]):
-    """Forked workers, which share the model's pages. If one ends, all do."""
+    """Forked workers, which share the models' pages. If one ends, all do."""
 
     def __init__(self, worker: Worker, size: int) -> None:
         fork = multiprocessing.get_context("fork")

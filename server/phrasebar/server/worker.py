@@ -3,9 +3,7 @@
 import asyncio
 import gc
 import logging
-import signal
-import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import grpc
 import uvloop
@@ -13,17 +11,17 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from phrasebar.advisers.neural.preparing import prepare
-from phrasebar.errors import ConfigError
 from phrasebar.policy.lexicon import Lexicon
 from phrasebar.server import limits
-from phrasebar.server.advisers import Advisers
+from phrasebar.server.advice.advisers import Advisers
 from phrasebar.server.config import Config
 from phrasebar.server.keys import Keyring, make_local_key_file, read_secrets
-from phrasebar.server.live_policies import Policies, exchange_status
+from phrasebar.server.live_policies import Follower
 from phrasebar.server.metrics import Metrics
 from phrasebar.server.outcomes import Reporter
+from phrasebar.server.process import stop_signal, tls_context
 from phrasebar.server.service import Service
-from phrasebar.server.suggestions import Suggester
+from phrasebar.server.suggestions import Commons, Suggester
 from phrasebar.store.connection import TIMEOUT_SECONDS, Store
 from phrasebar.v1 import suggestion_pb2, suggestion_pb2_grpc
 
@@ -36,27 +34,28 @@ log = logging.getLogger(__name__)
 class Worker:
     """Making one starts no thread and opens no socket, so it can be forked before `run`."""
 
-    def __init__(self, config: Config, lexicon: Lexicon) -> None:
-        self._config = config
-        self._store = store = Store(config.redis)
-        self.metrics = metrics = Metrics()
-        metrics.model.labels(lexicon.model.version).set(1)
+    def __init__(self, config: Config, lexicons: Mapping[str, Lexicon]) -> None:
+        self._config, store = config, Store(config.redis)
+        self.versions = {name: lexicon.model.version for name, lexicon in lexicons.items()}
+        self.metrics = metrics = Metrics(self.versions)
         keyring = Keyring(read_secrets(config.key_file or make_local_key_file()))
         self._tls = _read_tls(config)
-        self._policies = Policies(lexicon, store, metrics)
-        lexicon.vocabulary.scripts  # noqa: B018 - worked out now, and not in a request
         self._network = prepare(config.neural) if config.neural else None
-        self._advisers = advisers = Advisers(lexicon, metrics)
-        self._suggester = suggester = Suggester(
-            lexicon, advisers, keyring, metrics, config.log_share
-        )
+        self._advisers = advisers = Advisers(lexicons, metrics)
+        commons = Commons(advisers, keyring, config.log_share)
+        self._suggesters = suggesters = [
+            Suggester(lexicon, store.of(name), metrics.models[name], commons)
+            for name, lexicon in lexicons.items()
+        ]
+        self._follower = Follower([suggester.policies for suggester in suggesters], metrics)
         reporter = Reporter(store, keyring, metrics, config.ticket_hours)
-        self._service = Service(config, self._policies, suggester, advisers, reporter, metrics)
+        self._service = Service(config, suggesters, advisers, reporter, metrics)
 
     def run(self, on_ready: Callable[[], None], number: int = 0) -> None:
         """Serve until SIGTERM or SIGINT."""
         seed = self._config.seed
-        self._suggester.reseed(None if seed is None else (seed, number))
+        for suggester in self._suggesters:
+            suggester.reseed(None if seed is None else (seed, number))
         if self._network:  # here, since its runtime cannot be forked
             self._advisers.start_network(self._network)
         gc.freeze()  # or each full collection would walk the vocabulary, stalling requests
@@ -64,10 +63,8 @@ class Worker:
         uvloop.run(self._serve(on_ready))
 
     async def _serve(self, on_ready: Callable[[], None]) -> None:
-        stop = asyncio.Event()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        await self._policies.poll()
+        stop = stop_signal()
+        await self._follower.begin()
         checks = health.aio.HealthServicer()
         await checks.set(SERVICE, health_pb2.HealthCheckResponse.SERVING)
         servers = self._bind(checks)
@@ -78,8 +75,8 @@ class Worker:
         # If a background task dies, so does the process: better than serving a stale policy.
         async with asyncio.TaskGroup() as group:
             chores = (
-                self._policies.follow(),
-                exchange_status(self._store, self.metrics),
+                self._follower.follow(),
+                self._follower.exchange_status(),
                 self._service.load.watch(),
                 *([network.run()] if (network := self._advisers.network) else []),
             )
@@ -132,11 +129,6 @@ def _read_tls(config: Config) -> tuple[tuple[bytes, bytes], bytes | None] | None
         return None
     pair = config.tls_key.read_bytes(), config.tls_cert.read_bytes()
     authority = config.client_ca.read_bytes() if config.client_ca else None
-    try:  # gRPC would report a bad certificate as a failure to bind
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(config.tls_cert, config.tls_key, password="")
-        if config.client_ca:
-            context.load_verify_locations(config.client_ca)
-    except ssl.SSLError as error:
-        raise ConfigError(f"the TLS files are not a matching PEM set: {error}") from error
+    # gRPC would report a bad certificate as a failure to bind.
+    tls_context(config.tls_cert, config.tls_key, config.client_ca)
     return pair, authority

@@ -95,8 +95,7 @@ def test_it_goes_on_past_a_damaged_file_and_an_absent_redis(client, redis, store
 
 def test_the_hash_is_forgotten_once_no_earlier_ticket_could_be_kept(store, archive):
     archive.sync(store)
-    settings = archive.settings()
-    settings.erased = {str(days): int(1000 * (time.time() - days * 86400)) for days in (31, 33)}
-    archive.save(settings)
+    with archive.changing_settings() as settings:
+        settings.erased = {str(days): int(1000 * (time.time() - days * 86400)) for days in (31, 33)}
     archive.sync(store)
     assert list(archive.settings().erased) == ["31"]

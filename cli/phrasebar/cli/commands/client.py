@@ -8,6 +8,7 @@ from typer import Argument, Option, Typer
 from phrasebar.cli import options as shared
 from phrasebar.cli.output import print_table, show
 from phrasebar.errors import ConfigError
+from phrasebar.store.names import DEFAULT_MODEL
 
 Kind = Literal["long-words", "short-words", "neutral", "adjectives", "put-off", "typist"]
 
@@ -40,6 +41,7 @@ def suggest(
         str, Argument(help="The text before the cursor. End it with a space for the next word.")
     ],
     server: shared.Server = shared.SERVER,
+    model: shared.ModelName = DEFAULT_MODEL,
     after: Annotated[str, Option(help="The text after the cursor.")] = "",
     count: Annotated[int, Option(min=1, max=1000, help="Phrases.")] = 3,
     max_words: Annotated[int, Option(min=1, max=1000, help="Words in each.")] = 6,
@@ -59,7 +61,7 @@ def suggest(
 
     with (
         shared.client_settings(token, tls, server_ca, client_cert) as settings,
-        Client(server, **settings) as client,
+        Client(server, model=model, **settings) as client,
     ):
         response = client.suggest(text, text_after_cursor=after, count=count, max_words=max_words)
     if as_json:
@@ -140,7 +142,7 @@ def simulate(
         raise ConfigError("a server keeps its own log: leave out --output, or use `log export`")
     if server:
         with shared.client_settings(token, tls, server_ca, client_cert) as settings:
-            tally = population.visit(server, bars, **settings)
+            tally = population.visit(server, bars, model=shared.split_model(model)[0], **settings)
     else:
         log, tally = population.simulate(load_policy(policy), bars)
         if output:
@@ -151,6 +153,7 @@ def simulate(
 @app.command()
 def bench(
     server: shared.Server = shared.SERVER,
+    model: shared.ModelName = DEFAULT_MODEL,
     rate: Annotated[
         float, Option(min=1, help="Requests a second, whatever the server does.")
     ] = 500,
@@ -174,5 +177,6 @@ def bench(
     from phrasebar.cli.local import load_generator
 
     with shared.client_settings(token, tls, server_ca, client_cert) as settings:
-        requests = load_generator.keystrokes(text)
-        show(load_generator.run(server, requests, rate, seconds, streams, **settings), as_json)
+        requests = load_generator.keystrokes(text, model)
+        result = load_generator.run(server, requests, rate, seconds, streams, **settings)
+    show(result, as_json)

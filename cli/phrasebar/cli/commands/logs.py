@@ -8,7 +8,8 @@ from typer import Argument, Option, Typer
 from phrasebar.cli import options as shared
 from phrasebar.cli.output import show
 from phrasebar.cli.schedule import repeat
-from phrasebar.errors import ConfigError
+from phrasebar.errors import ConfigError, PolicyError
+from phrasebar.store.names import DEFAULT_MODEL
 
 _FOLLOW_SECONDS = 5.0
 
@@ -31,7 +32,7 @@ def archive(
     ] = False,
     as_json: shared.Json = False,
 ) -> None:
-    """Move events from Redis to the Parquet archive.
+    """Move every model's events from Redis to the Parquet archive.
 
     Example: phrasebar archive --archive archive --follow
     """
@@ -40,12 +41,13 @@ def archive(
 
     store, folder = Store(redis), Archive(archive)
     if take_over:
-        folder.open(store, retention_days, take_over)
+        folder.claim(store, retention_days, take_over)
     if follow:
-        repeat(lambda: folder.sync(store, retention_days), _FOLLOW_SECONDS)
+        # One model's damaged registry must not keep the others' events in Redis.
+        repeat(lambda: folder.sync_all(store, retention_days), _FOLLOW_SECONDS, PolicyError)
     else:
-        drained = folder.sync(store, retention_days)._asdict()
-        damaged = [str(path) for path in folder.verify()]
+        drained = folder.sync_all(store, retention_days)._asdict()
+        damaged = [str(path) for part in folder.parts() for path in part.verify()]
         show(drained | ({"damaged": damaged} if damaged else {}), as_json)
 
 
@@ -57,7 +59,7 @@ def erase(
     key_file: shared.KeyFile = None,
     as_json: shared.Json = False,
 ) -> None:
-    """Erase one writer's events from Redis and the archive. Give the servers' key file.
+    """Erase one writer's events, under every model. Give the servers' key file.
 
     Example: phrasebar erase 3f9c0a --archive archive --key-file keys
     """
@@ -100,6 +102,7 @@ def import_log(
 def export(
     log: shared.Log,
     output: shared.Output,
+    model: shared.ModelName = DEFAULT_MODEL,
     window: shared.Window = None,
     as_json: shared.Json = False,
 ) -> None:
@@ -110,4 +113,5 @@ def export(
     from phrasebar.trainer.logs.export import export_log
     from phrasebar.trainer.logs.reader import stream_log
 
-    show({"bars": export_log(stream_log(log, shared.parse_window(window)), output)}, as_json)
+    batches = stream_log(shared.log_of(log, model), shared.parse_window(window))
+    show({"bars": export_log(batches, output)}, as_json)

@@ -8,7 +8,9 @@ from typer import Argument, Option, Typer
 
 from phrasebar.cli import options as shared
 from phrasebar.cli.output import in_words, show, when
+from phrasebar.errors import ConfigError
 from phrasebar.server.config import Config
+from phrasebar.store.names import DEFAULT_MODEL
 
 WriterKeyFile = Annotated[
     Path | None, Option(help="Keys of 32 or more characters that sign writer tokens, newest first.")
@@ -19,7 +21,10 @@ app = Typer()
 
 @app.command()
 def serve(
-    model: shared.Model,
+    model: Annotated[
+        list[Path],
+        Option(metavar="[NAME=]FILE", help="Repeatable. The one without a name is the default."),
+    ],
     redis: shared.Redis = shared.REDIS,
     neural: shared.Neural = None,
     listen: Annotated[str, Option(metavar="HOST:PORT", help="For gRPC.")] = shared.SERVER,
@@ -67,7 +72,15 @@ def serve(
 
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     settings["workers"] = workers or cores or 1
-    supervisor.serve(Config(**settings))
+    models: dict[str, Path] = {}
+    for name, file in map(shared.split_model, settings.pop("model")):
+        if name in models:
+            raise ConfigError(
+                f"{models[name]} and {file} would both be the model named {name}: "
+                "give each a name of its own, as in --model NAME=FILE"
+            )
+        models[name] = file
+    supervisor.serve(Config(models, **settings))
 
 
 @app.command()
@@ -91,8 +104,12 @@ def token(
 
 
 @app.command()
-def status(redis: shared.Redis = shared.REDIS, as_json: shared.Json = False) -> None:
-    """The policies, the backlog, the last runs, acceptance, and what training has added.
+def status(
+    model: shared.ModelName = DEFAULT_MODEL,
+    redis: shared.Redis = shared.REDIS,
+    as_json: shared.Json = False,
+) -> None:
+    """List the models, and show one's policies, backlog, last runs, acceptance and gain.
 
     Acceptance is that of the logged words of this hour and the last. The comparison with the
     baseline is as of the last training run.
@@ -100,11 +117,16 @@ def status(redis: shared.Redis = shared.REDIS, as_json: shared.Json = False) -> 
     Example: phrasebar status
     """
     from phrasebar.cli.commands.policy import summary
-    from phrasebar.store import events, registry_io
+    from phrasebar.store import events, models, registry_io
     from phrasebar.store.connection import Store
     from phrasebar.store.status import read_jobs, read_tallies
 
-    store = Store(redis)
+    store = Store(redis).of(model)
+    listed = {"models": (known := models.known(store))}
+    if model == DEFAULT_MODEL and model not in known:
+        show(listed, as_json)
+        return
+    models.require(store)
     runs = read_jobs(store)
     figures = runs["comparison"].figures if "comparison" in runs else {}
     jobs = {
@@ -124,7 +146,7 @@ def status(redis: shared.Redis = shared.REDIS, as_json: shared.Json = False) -> 
     }
     overview = {"backlog": events.backlog(store), "last_runs": jobs, "acceptance": acceptance}
     overview["comparison"] = figures if as_json else in_words(figures)
-    show(summary(registry_io.read_registry(store)) | overview, as_json)
+    show(listed | {"model": model} | summary(registry_io.read_registry(store)) | overview, as_json)
 
 
 @app.command()

@@ -61,8 +61,7 @@ def train(
     from phrasebar.trainer.run import Plan
 
     plan = Plan(settle, shared.parse_duration(window), max_bars, canary, dry_run, objective, reward)
-    trainer = _trainer(model, redis, archive, plan)
-    _run(trainer.train_weights, every, as_json)
+    _run(lambda trainer: trainer.train_weights(), model, redis, archive, plan, every, as_json)
 
 
 @app.command()
@@ -99,12 +98,14 @@ def train_timing(
     from phrasebar.trainer.run import Plan
 
     plan = Plan(settle, shared.parse_duration(window), max_bars, canary, dry_run, reward=reward)
-    trainer = _trainer(model, redis, archive, plan)
-    if text:
+
+    def job(trainer: "Trainer") -> "Run":
+        if not text:
+            return trainer.improve_timing()
         lines = Corpus([text], kind, column, encoding)
-        _run(lambda: trainer.start_timing(lines, attention_cost, exploration), every, as_json)
-    else:
-        _run(trainer.improve_timing, every, as_json)
+        return trainer.start_timing(lines, attention_cost, exploration)
+
+    _run(job, model, redis, archive, plan, every, as_json)
 
 
 @app.command()
@@ -177,17 +178,28 @@ def evaluate(
         print(f"\nThis log cannot support an answer: {'; '.join(result.doubts)}.")
 
 
-def _trainer(model: Path, redis: str, archive: Path, plan: "Plan") -> "Trainer":
+def _run(
+    job: Callable[["Trainer"], "Run"],
+    model: Path,
+    redis: str,
+    folder: Path,
+    plan: "Plan",
+    every: str | None,
+    as_json: bool,
+) -> None:
+    from phrasebar.store import models
     from phrasebar.store.connection import Store
     from phrasebar.trainer.logs.archive import Archive
     from phrasebar.trainer.run import Trainer
 
-    return Trainer(shared.open_lexicon(model), Store(redis), Archive(archive), plan)
+    name, _ = shared.split_model(model)
+    store, archive = Store(redis).of(name), Archive(folder, name)
+    trainer = Trainer(shared.open_lexicon(model), store, archive, plan)
 
-
-def _run(job: Callable[[], "Run"], every: str | None, as_json: bool) -> None:
     def once() -> None:
-        run = job()
+        if not archive.is_used:  # one that is can restore a wiped Redis
+            models.require(store)
+        run = job(trainer)
         candidate = run.candidate and shared.brief(run.candidate, as_json)
         comparison = run.comparison if as_json else in_words(run.comparison)
         show(vars(run) | {"candidate": candidate, "comparison": comparison}, as_json)
@@ -214,6 +226,7 @@ def _read_batch(
     from phrasebar.trainer.logs.reader import read_log
     from phrasebar.trainer.logs.schema import Columns
 
+    log = shared.log_of(log, shared.split_model(model)[0])
     table, bars = read_log(log, shared.parse_window(window), max_bars)
     if not len(table):
         raise LogError(f"{log} has no bars with propensities in the window")

@@ -39,11 +39,12 @@ class Result:
     generator_lag_ms: dict[str, float]  # if this is high, the generator was the bottleneck
 
 
-def keystrokes(text: Path | None) -> list[SuggestRequest]:
+def keystrokes(text: Path | None, model: str = "") -> list[SuggestRequest]:
     lines = Corpus([text]) if text else _SENTENCES
     typed = (line[max(end - 1000, 0) : end] for line in lines for end in range(len(line)))
     requests = [
-        SuggestRequest(text_before_cursor=t) for t in itertools.islice(typed, _MOST_REQUESTS)
+        SuggestRequest(text_before_cursor=t, model=model)
+        for t in itertools.islice(typed, _MOST_REQUESTS)
     ]
     if not requests:
         raise CorpusError("the text is empty")
@@ -64,7 +65,7 @@ def run(
 
 class _Load:
     def __init__(self, requests: Sequence[SuggestRequest]) -> None:
-        self._requests = itertools.cycle(requests)
+        self._requests, self._model = itertools.cycle(requests), requests[0].model
         self._results: Counter[str] = Counter()
         self._answers: list[float] = []
         self._refusals: list[float] = []
@@ -77,7 +78,7 @@ class _Load:
                 await stack.enter_async_context(AsyncClient(server, writer_id="", **settings))
                 for _ in range(_CONNECTIONS)
             ]
-            await asyncio.gather(*(client.suggest("") for client in clients))
+            await asyncio.gather(*(client.suggest("", model=self._model) for client in clients))
             group = await stack.enter_async_context(asyncio.TaskGroup())
             lanes: list[asyncio.Queue[float | None]] = [asyncio.Queue() for _ in range(streams)]
             for lane, client in zip(lanes, itertools.cycle(clients)):

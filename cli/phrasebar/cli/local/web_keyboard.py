@@ -12,9 +12,11 @@ import segno
 from phrasebar.client import AsyncClient
 from phrasebar.errors import ConfigError, PhrasebarError
 from phrasebar.gateway.gateway import Gateway
-from phrasebar.gateway.listener import listening, stop_signal
+from phrasebar.gateway.listener import listening
 from phrasebar.gateway.site import Site
+from phrasebar.server.process import stop_signal
 from phrasebar.server.writer_tokens import mint
+from phrasebar.store.names import DEFAULT_MODEL
 
 if TYPE_CHECKING:
     from phrasebar.policy.policy import Policy
@@ -69,17 +71,19 @@ def _print_link(host: str, port: int, token: str) -> None:
     print(f"On a phone, open {link}\nWhat is typed there crosses your network unencrypted.")
 
 
-def _swaps(redis: str, policies: Mapping[str, "Policy"]) -> dict[str, Callable[[], str]]:
+def _swaps(redis: str, policies: Mapping[str, "Policy"]) -> dict[str, Callable[[str], str]]:
     from phrasebar.policy.presets import PRESETS
+    from phrasebar.store import models
     from phrasebar.store.connection import Store
     from phrasebar.store.registry_io import update_registry
 
     store = Store(redis)
 
-    def publish(policy: "Policy") -> str:
+    def publish(policy: "Policy", model: str) -> str:
         try:
             live = update_registry(
-                store, lambda state: state.publishing(policy, {"source": "keyboard"})
+                models.require(store.of(model or DEFAULT_MODEL)),
+                lambda state: state.publishing(policy, {"source": "keyboard"}),
             ).live
         except PhrasebarError as error:
             return str(error)

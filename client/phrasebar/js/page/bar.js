@@ -1,4 +1,4 @@
-import { addStyles, element, liveRegion, setText } from "./dom.js";
+import { addStyles, directionOf, element, liveRegion, setText } from "./dom.js";
 
 /** @import { Attachment } from "./attachment.js" */
 /** @import { Slot } from "../field.js" */
@@ -12,7 +12,7 @@ export class Bar {
   /** @param {Attachment} attachment @param {Element} [container] */
   constructor(attachment, container) {
     const { field, keyboard, signal } = (this.#attachment = attachment);
-    this.#rows = keyboard.slots.map((_, slot) => element("div", { class: "phrasebar-slot", "data-slot": slot, dir: "auto" }));
+    this.#rows = keyboard.slots.map((_, slot) => element("div", { class: "phrasebar-slot", "data-slot": slot }));
     this.element = element("div", { class: "phrasebar", role: "group", "aria-label": "Suggestions" }, ...this.#rows, this.#spoken);
     if (container) container.append(this.element);
     else field.after(this.element);
@@ -46,6 +46,8 @@ export class Bar {
       if (slot || !isAwaited) this.#fill(row, index, slot);
     });
     if (isAwaited) return;
+    // For the rows that are empty, or hold no letter.
+    this.element.dir = this.#rows.find((row) => row.dir)?.dir ?? this.element.dir;
     setText(this.#spoken, slots.flatMap((slot, index) => (slot ? [`${index + 1}: ${phrase(slot)}`] : [])).join("; "));
   }
 
@@ -56,10 +58,12 @@ export class Bar {
     const hadFocus = row.matches(":focus-within");
     row.replaceChildren(...words.map((word, at) => {
       const label = `Accept ${words.slice(0, at + 1).join(" ")}`;
-      const button = element("button", { type: "button", "aria-label": label, tabindex: at ? -1 : 0 }, word);
+      const button = element("button", { type: "button", dir: "auto", "aria-label": label, tabindex: at ? -1 : 0 }, word);
       button.addEventListener("click", (event) => this.#onClick(event, index, at + 1));
       return button;
     }));
+    // Right-to-left text often quotes a Latin name, and seldom the other way round.
+    row.dir = words.map(directionOf).includes("rtl") ? "rtl" : directionOf(words.join(""));
     row.scrollLeft = 0;
     if (hadFocus) (row.querySelector("button") ?? this.#attachment.field).focus();
   }

@@ -19,6 +19,7 @@ const STYLES = `
 :where(.phrasebar-layer) {
   position: absolute; box-sizing: border-box; overflow: hidden; visibility: hidden; user-select: none;
 }
+:where(.phrasebar-layer > div) { unicode-bidi: inherit; }
 :where(.phrasebar-ghost) { visibility: visible; cursor: pointer; color: color-mix(in srgb, var(--ink) 65%, transparent); }
 :where(.phrasebar-spoken) { position: absolute; width: 1px; height: 1px; overflow: hidden; clip-path: inset(50%); }
 `;
@@ -53,6 +54,12 @@ export function element(tag, attributes = {}, ...children) {
 /** Leaves equal text alone, or a screen reader would repeat it. @param {Element} node @param {string} text */
 export function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
+}
+
+/** That of its first letter, as the browser judges it; empty if it has none. @param {string} text */
+export function directionOf(text) {
+  if (!/\p{L}/u.test(text)) return "";
+  return element("span", { dir: "auto" }, text).matches(":dir(rtl)") ? "rtl" : "ltr";
 }
 
 export const liveRegion = () => element("div", { class: "phrasebar-spoken", "aria-live": "polite" });

@@ -1,6 +1,6 @@
 import { phrase } from "./bar.js";
-import { addStyles, element, hasFocus, liveRegion, setText } from "./dom.js";
-import { cover } from "./layout.js";
+import { addStyles, directionOf, element, hasFocus, liveRegion, setText } from "./dom.js";
+import { cover, lineDirection } from "./layout.js";
 
 /** @import { Attachment } from "./attachment.js" */
 /** @import { Slot } from "../field.js" */
@@ -40,7 +40,7 @@ export class Inline {
   #onKey(event) {
     const isPlain = !(event.shiftKey || event.altKey || event.ctrlKey || event.metaKey || event.isComposing);
     if (!isPlain || !this.#ghost.textContent) return;
-    const forward = this.#layer.style.direction === "rtl" ? "ArrowLeft" : "ArrowRight";
+    const forward = this.#ghost.dir === "rtl" ? "ArrowLeft" : "ArrowRight";
     if (event.key === "Tab") this.#acceptWhatShows();
     else if (event.key === forward) this.#attachment.accept(0);
     else if (event.key === "Escape") this.#dismissedAt = this.#attachment.keyboard.edits;
@@ -65,7 +65,9 @@ export class Inline {
     keyboard.paused = !(hasFocus(field) && hasRoom) || edits === this.#dismissedAt;
     const shown = keyboard.paused ? null : slot;
     this.#layer.hidden = !shown;
-    const pieces = shown ? completion(shown) : [];
+    // A direction of its own also isolates it, so that it cannot reorder the copy of the typed text.
+    if (shown) this.#ghost.dir = lineDirection(field, phrase(shown));
+    const pieces = shown ? completion(shown, this.#ghost.dir) : [];
     // Replacing it between a press and its release would lose the click.
     if (pieces.join("") !== this.#ghost.textContent) this.#ghost.replaceChildren(...pieces.map((piece) => element("span", {}, piece)));
     setText(this.#spoken, shown ? `${phrase(shown)}. Tab accepts, Escape dismisses.` : "");
@@ -76,9 +78,14 @@ export class Inline {
   }
 }
 
-/** What each word would add or, for a correction, put in the typed word's place. @param {Slot} slot */
-function completion({ insertions: [first, ...later], deleteBefore }) {
-  if (!first.toLowerCase().startsWith(deleteBefore.toLowerCase())) return [` → ${first.trim()}`, ...later];
+/**
+ * What each word would add or, for a correction, put in the typed word's place.
+ * A word that runs against its line is shown whole too, since its end has no room beside its start.
+ * @param {Slot} slot @param {string} direction
+ */
+function completion({ insertions: [first, ...later], deleteBefore }, direction) {
+  const goesOn = first.toLowerCase().startsWith(deleteBefore.toLowerCase()) && ["", direction].includes(directionOf(deleteBefore));
+  if (!goesOn) return [` ${direction === "rtl" ? "←" : "→"} ${first.trim()}`, ...later];
   // A line may break before it, or a word that no longer fits would take its typed start along.
   return [`\u200b${first.slice(deleteBefore.length)}`, ...later];
 }

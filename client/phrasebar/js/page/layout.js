@@ -1,13 +1,14 @@
 // A field does not say where its cursor is drawn, so an unseen copy of its text is laid out alike.
 
-import { element } from "./dom.js";
+import { directionOf, element } from "./dom.js";
 
 /** @import { Field } from "./attachment.js" */
 
 const PROPERTIES = [
   "font-family", "font-size", "font-style", "font-weight", "font-stretch", "font-variant", "font-kerning",
   "font-feature-settings", "line-height", "letter-spacing", "word-spacing", "tab-size", "text-align",
-  "text-indent", "text-transform", "direction", "padding", "white-space", "overflow-wrap", "word-break",
+  "text-indent", "text-transform", "direction", "unicode-bidi", "padding", "white-space", "overflow-wrap",
+  "word-break",
 ];
 
 /** Lay a layer, which is the field's sibling, exactly over it. @param {Field} field @param {HTMLElement} layer */
@@ -20,6 +21,16 @@ export function cover(field, { style }) {
   style.top = `${field.offsetTop + field.clientTop}px`;
   style.width = `${field.clientWidth}px`;
   style.height = `${field.clientHeight}px`;
+}
+
+/**
+ * That of the line with the cursor. With dir="auto", each line of a textarea has its own.
+ * @param {Field} field @param {string} next What an empty line is about to hold.
+ */
+export function lineDirection(field, next) {
+  const { direction, unicodeBidi } = getComputedStyle(field);
+  const line = field.value.slice(0, field.selectionEnd ?? 0).split("\n").at(-1) || next;
+  return unicodeBidi === "plaintext" ? directionOf(line) || "ltr" : direction;
 }
 
 /** Browsers scroll to the cursor after a key, but not after a script's edit. @param {Field} field */

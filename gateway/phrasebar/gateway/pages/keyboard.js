@@ -2,12 +2,13 @@ import { phrase } from "/client/page/bar.js";
 import { element, setText } from "/client/page/dom.js";
 import { addKeys } from "./keys.js";
 import { colourAcceptedWords } from "./mirror.js";
-import { $, client, fetchSession, field, keepDraft, showConnection } from "./page.js";
+import { $, client, fetchSession, field, keepDraft, offerModels, savedModel, showConnection } from "./page.js";
 
 keepDraft("keyboard-draft");
-export const attachment = client.attach(field, { container: $("bar") });
+export const attachment = client.attach(field, { container: $("bar"), model: savedModel() });
 const { keyboard } = attachment;
 showConnection(keyboard);
+offerModels(keyboard);
 colourAcceptedWords(attachment, $("mirror"));
 addKeys(attachment, $("keys"), $("own-keys"));
 
@@ -15,7 +16,7 @@ keyboard.addEventListener("change", () => {
   if (!keyboard.isCurrent) return;
   setText($("policy"), keyboard.policyVersion || "–");
   $("propensities").replaceChildren(...keyboard.slots.flatMap((slot, index) => (slot ? [
-    element("dt", { "data-slot": index }, phrase(slot)),
+    element("dt", { "data-slot": index, dir: "auto" }, phrase(slot)),
     element("dd", {}, chance(Math.exp(slot.logPropensity))),
   ] : [])));
 });
@@ -31,7 +32,7 @@ function swapButton(name) {
   button.onmousedown = (event) => event.preventDefault(); // the cursor stays in the field
   button.onclick = () => {
     const socket = new WebSocket(`ws://${location.host}/swap`);
-    socket.onopen = () => socket.send(name);
+    socket.onopen = () => socket.send(`${name} ${keyboard.model}`);
     socket.onmessage = ({ data }) => setText($("notice"), data);
     socket.onerror = () => setText($("notice"), "Nothing was published: the keyboard’s process is away.");
   };

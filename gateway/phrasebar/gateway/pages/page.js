@@ -1,6 +1,6 @@
-// What both pages do: connect, say how the connection is, and keep the draft.
+// What both pages do: connect, say how the connection is, offer the models, and keep the draft.
 
-import { setText } from "/client/page/dom.js";
+import { element, setText } from "/client/page/dom.js";
 import { Client } from "/client/index.js";
 
 /** @import { Keyboard } from "/client/index.js" */
@@ -43,6 +43,32 @@ export function showConnection(keyboard) {
     if (error) setText(status, `No suggestions: ${TROUBLES[error.code] ?? "reconnecting"}`);
     else if (policyVersion) setText(status, "Connected");
   });
+}
+
+export const savedModel = () => localStorage.getItem("model") ?? "default";
+
+/** The chooser shows only if the server has several. @param {Keyboard} keyboard */
+export function offerModels(keyboard) {
+  const chooser = /** @type {HTMLSelectElement} */ ($("model"));
+  chooser.addEventListener("change", () => localStorage.setItem("model", (keyboard.model = chooser.value)));
+
+  /** @param {string[]} names */
+  function offer(names) {
+    if (!names.includes(keyboard.model)) keyboard.model = names[0];
+    chooser.replaceChildren(...names.map((name) => element("option", {}, name)));
+    chooser.value = keyboard.model;
+    chooser.hidden = names.length < 2;
+  }
+
+  // A server that has come back, or that refuses this model, may have others now.
+  const ask = () => client.models().then(offer, () => {});
+  let trouble = "";
+  keyboard.addEventListener("change", () => {
+    const code = keyboard.error?.code ?? "";
+    if (code !== trouble && ["", "INVALID_ARGUMENT"].includes(code)) ask();
+    trouble = code;
+  });
+  ask();
 }
 
 /** @param {string} key */

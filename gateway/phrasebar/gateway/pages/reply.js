@@ -1,15 +1,16 @@
 import { element, setText } from "/client/page/dom.js";
 import { History } from "/client/index.js";
-import { $, client, field, keepDraft, showConnection } from "./page.js";
+import { $, client, field, keepDraft, offerModels, savedModel, showConnection } from "./page.js";
 
 const conversation = $("conversation");
 const transcript = () => [...conversation.children].map((message) => message.textContent.replace(/\s+/g, " ")).join("\n");
 
 keepDraft("reply-draft");
 const saved = () => History.load(localStorage.getItem("history"));
-export const attachment = client.attach(field, { inline: true, replyTo: transcript(), history: saved() });
+export const attachment = client.attach(field, { inline: true, replyTo: transcript(), history: saved(), model: savedModel() });
 const { keyboard } = attachment;
 showConnection(keyboard);
+offerModels(keyboard);
 addEventListener("storage", ({ key }) => key === "history" && (keyboard.history = saved())); // from another tab
 
 /** @param {string} notice */

@@ -1,4 +1,4 @@
-"""Erasing one writer's events from Redis and the archive."""
+"""Erasing one writer's events, under every model, from Redis and the archive."""
 
 import contextlib
 import itertools
@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from google.protobuf.message import DecodeError
 
-from phrasebar.errors import ConfigError, StoreError
+from phrasebar.errors import ConfigError
 from phrasebar.store import events, pseudonyms
 from phrasebar.store.connection import Store
 from phrasebar.trainer.logs import archive_files, schema
-from phrasebar.trainer.logs.archive import Archive
+from phrasebar.trainer.logs.archive import FAULTS, Archive
 from phrasebar.v1.event_pb2 import Event
 
 log = logging.getLogger(__name__)
@@ -29,26 +29,26 @@ def erase(archive: Archive, store: Store, hashes: Mapping[str, str]) -> int:
     """
     fault = None
     try:
-        archive.sync(store)
-    except (StoreError, OSError) as error:
+        archive.sync_all(store)
+    except FAULTS as error:
         fault = error
-    with archive.lock():
-        settings = archive.settings()
+    with archive.changing_settings() as settings:
         settings.erased |= dict.fromkeys(hashes.values(), int(time.time() * 1000))
-        archive.save(settings)
-        erased, fingerprints = 0, set[str]()
-        for path in archive_files.intact(archive.files()):
-            names = archive_files.read(path, ["cohort", "erasure_tag", "id"])
-            erased += _remove(path, _rows_of(names, hashes.values()))
-            fingerprints.update(_fingerprints(names))
-        for path in archive_files.intact(archive.files("set-aside")):
-            bad = enumerate(archive_files.read(path)["event"].to_pylist())
-            erased += _remove(path, [row for row, event in bad if _is_of(event, hashes.values())])
-    for path in archive.files("set-aside", "damaged"):
-        log.warning("a damaged file cannot be searched: delete it", extra={"file": str(path)})
+    erased, fingerprints = 0, set[str]()
+    for part in archive.parts():
+        with part.lock():
+            for path in archive_files.intact(part.files()):
+                names = archive_files.read(path, ["cohort", "erasure_tag", "id"])
+                erased += _remove(path, _rows_of(names, hashes.values()))
+                fingerprints.update(_fingerprints(names))
+            for path in archive_files.intact(part.files("set-aside")):
+                bad = enumerate(archive_files.read(path)["event"].to_pylist())
+                erased += _remove(path, [n for n, event in bad if _is_of(event, hashes.values())])
+        for path in part.files("set-aside", "damaged"):
+            log.warning("a damaged file cannot be searched: delete it", extra={"file": str(path)})
     if fault:
         raise fault
-    archive.sync(store)  # whatever was reported meanwhile is now dropped
+    archive.sync_all(store)  # whatever was reported meanwhile is now dropped
     if not events.rewrite_append_only_files(store):
         log.warning("Redis refused to rewrite its append-only file: run BGREWRITEAOF")
     _check_keys(fingerprints, hashes.keys(), erased)

@@ -34,6 +34,8 @@ def answer_bars(
     tally: Tally,
 ) -> None:
     """Ask for all the bars on one stream, and answer those that have a ticket."""
+    for request in requests:
+        request.model = client.model
     try:
         responses = list(client.open_stream(iter(requests)))
     except grpc.RpcError as error:

@@ -1,0 +1,1 @@
+"""The advisers of a process, which all of its models share."""
