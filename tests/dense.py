@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 
+from phrasebar.ngram.arpa.convert import export_arpa
 from phrasebar.policy.advice import ADVISERS
 from phrasebar.policy.features import WORD_FEATURES, word_matrix
 from phrasebar.policy.kernels.candidates import LOG_PERSONAL, LOG_SLIP, LOG_UNKNOWN
@@ -38,7 +39,8 @@ def is_typed_as(word, prefix):
 
 
 class Dense:
-    def __init__(self, lexicon, arpa):
+    def __init__(self, lexicon, folder):
+        export_arpa(lexicon.model, arpa := folder / "dense.arpa")
         self.lexicon, self.grams, self.order = lexicon, read_arpa(arpa), lexicon.model.order
         vocabulary = lexicon.vocabulary
         self.offered = list(itertools.compress(vocabulary.words, vocabulary.offered))
@@ -56,17 +58,21 @@ class Dense:
     def history(self, query):
         """The longest known end of the context."""
         context = tuple(query.context[-self.lexicon.context_words :])
-        return next(context[k:] for k in range(len(context)) if context[k:] in self.grams)
+        read = self.restarted(context)
+        return next(context[-k:] for k in range(len(read), 0, -1) if read[-k:] in self.grams)
+
+    def restarted(self, context):
+        """A model of separate sentences starts afresh after each."""
+        for index in reversed(range(len(context))):
+            if context[index] in FULL_STOPS and 10 ** self.log10((context[index],), "</s>") > 0.5:
+                return ("<s>", *context[index + 1 :])
+        return context
 
     def distribution(self, weights, query, firsts, phrase, words=None):
         """ln p of each word that may follow `phrase`, given the earlier slots' first words."""
         words = words or {}
         history = (*self.history(query), *("<unk>" if "<personal" in w else w for w in phrase))
-        context = history[max(len(history) - self.order + 1, 0) :]
-        for index in reversed(range(len(context))):
-            if context[index] in FULL_STOPS and 10 ** self.log10((context[index],), "</s>") > 0.5:
-                context = ("<s>", *context[index + 1 :])  # a model of separate sentences restarts
-                break
+        context = self.restarted(history[max(len(history) - self.order + 1, 0) :])
         # Advised words that the model lacks are still told apart.
         history = (*self.history(query), *(w.replace("<personal>", "<unk>") for w in phrase))
         pairs, scores = set(itertools.pairwise(history)), {}

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from scipy.stats import chisquare
 
 from phrasebar.ngram.arpa.checked_import import import_arpa
-from phrasebar.ngram.arpa.convert import export_arpa
 from phrasebar.ngram.model import load_model
 from phrasebar.policy.advice import advice_from_text
 from phrasebar.policy.features import FEATURES
@@ -64,14 +63,9 @@ KEYS = "soup|was|steak|shit|zzz|the soup|the salad|the steak|the tea|the zzz|<s>
 WORD_WEIGHTS = st.fixed_dictionaries(dict.fromkeys(KEYS.split("|"), st.floats(-12, 12)))
 
 
-def dense_of(lexicon, folder):
-    export_arpa(lexicon.model, folder / "dense.arpa")
-    return Dense(lexicon, folder / "dense.arpa")
-
-
 @pytest.fixture(scope="module")
 def dense(lexicon, tmp_path_factory):
-    return dense_of(lexicon, tmp_path_factory.mktemp("dense"))
+    return Dense(lexicon, tmp_path_factory.mktemp("dense"))
 
 
 def assert_exact(dense, weights, query, random, bars=1, words=None):
@@ -103,7 +97,7 @@ def test_they_do_on_imported_models(tmp_path, name, lm, random):
     (tmp_path / "gappy").write_text(GAPPY_ARPA)
     source = data_file(name) if "/" in name else (tmp_path if name == "gappy" else LMPLZ) / name
     import_arpa(source, tmp_path / "m", [])
-    dense = dense_of(Lexicon(load_model(tmp_path / "m")), tmp_path)
+    dense = Dense(Lexicon(load_model(tmp_path / "m")), tmp_path)
     for context in (["a"], ["a", "b"], ["also", "would"], ["to", "look"], ["the", "food"]):
         if set(context) <= dense.lexicon.vocabulary.ids.keys():
             assert_exact(dense, {"lm": lm}, Query(context), random)

@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from phrasebar.ngram.arpa.convert import export_arpa
 from phrasebar.policy.policy import Policy, Timing
 from phrasebar.policy.sampler import Sampler
 from phrasebar.text.tokens import FULL_STOPS, is_word
@@ -17,8 +16,7 @@ from tests.policy.test_sampler import QUERIES, WEIGHTS
 
 @pytest.fixture(scope="module")
 def dense(lexicon, tmp_path_factory):
-    export_arpa(lexicon.model, path := tmp_path_factory.mktemp("stopping") / "arpa")
-    return Dense(lexicon, path)
+    return Dense(lexicon, tmp_path_factory.mktemp("dense"))
 
 
 @settings(max_examples=60)

@@ -31,9 +31,7 @@ def spaced_punctuation(text: Array, chunks: list[str]) -> frozenset[str]:
 
 def is_ideographic(text: Array, normal: list[str]) -> bool:
     """Whether most words take no space before them, whatever they follow."""
-    lead = [
-        w[0].isalpha() and (1 if not w.isascii() and starts_unspaced(w) else -1) for w in normal
-    ]
+    lead = [w[0].isalpha() and (1 if starts_unspaced(w) else -1) for w in normal]
     return bool(np.bincount(text, minlength=len(normal)) @ lead > 0)
 
 

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,8 +21,6 @@ from phrasebar.policy.query import Query
 from phrasebar.policy.shape import MAX_SLOTS, MAX_WORDS
 from phrasebar.policy.timing import Choice, TimingFeatures, best_lengths, choose
 
-Word = TypeVar("Word")
-
 
 class Bar(NamedTuple):
     """There are fewer phrases than slots once first words run out."""
@@ -35,22 +33,19 @@ class Bar(NamedTuple):
 
     @property
     def visible(self) -> list[list[int]]:
-        return self.cut(self.phrases)
-
-    def cut(self, phrases: list[list[Word]]) -> list[list[Word]]:
-        """What is shown of its phrases, however they are spelt."""
-        return [phrase[:shown] for phrase, shown in zip(phrases, self.shown, strict=True)]
+        return [phrase[:shown] for phrase, shown in zip(self.phrases, self.shown, strict=True)]
 
     def spell(
         self, spellings: Sequence[str], request: ParsedRequest, random: np.random.Generator
     ) -> list[list[str]]:
-        """The phrases in words. Personal words weigh the same, so each is a uniform choice."""
-        advised = request.advised_words
-        phrases = [[spellings[w] if w >= 0 else advised[~w] for w in ids] for ids in self.phrases]
+        """What is shown, in words. Personal words weigh the same, so each is a uniform choice."""
+        advised, phrases = request.advised_words, []
+        for ids, shown in zip(self.phrases, self.shown, strict=True):
+            phrases.append([spellings[w] if w >= 0 else advised[~w] for w in ids[:shown]])
         if request.personal_words:
             random.shuffle(personal := list(request.personal_words))
             for ids, phrase in zip(self.phrases, phrases, strict=True):
-                if ids[0] == UNKNOWN_ID:
+                if phrase and ids[0] == UNKNOWN_ID:
                     phrase[0] = personal.pop()
         return phrases
 
@@ -83,6 +78,9 @@ class Sampler:
         self._tables = build_tables(space, space.vector(policy), rest)
         words = np.zeros((MAX_SLOTS, MAX_WORDS), np.int64)
         self._slate = Slate(words, np.zeros(words.shape), *np.zeros((2, MAX_SLOTS), np.int64))
+        # Memory views are several times quicker to slice than arrays.
+        self._rows = [[row.data for row in rows] for rows in self._slate[:2]]
+        self._lengths, self._shown = self._slate.lengths.data, self._slate.shown.data
         self._stop_below, timing = policy.stop_below or 0.0, policy.learned_timing
         self._stop_rule = stop_rule(lexicon.model, policy.stop_below)
         self._timing = timing and (self.timing_features, timing.matrix, timing.exploration)
@@ -107,14 +105,13 @@ class Sampler:
         count, used = draw_bar(
             decoder.workspace, self._tables, self._stop_rule, constraints, uniforms, slate
         )
-        phrases = slate.words[:count, :max_words].tolist()
-        log_propensities = slate.log_propensities[:count, :max_words].tolist()
-        lengths = slate.lengths[:count].tolist()
-        for slot, length in enumerate(lengths):
-            del phrases[slot][length:], log_propensities[slot][length:]
+        phrases, log_propensities = [], []
+        for words, log_ps, length in zip(*self._rows, self._lengths[:count], strict=False):
+            phrases.append(words[:length].tolist())
+            log_propensities.append(log_ps[:length].tolist())
         timing: dict[str, Any] = {"max_words": max_words, "stop_below": self._stop_below}
         if not self._timing:
-            return Bar(phrases, log_propensities, slate.shown[:count].tolist(), used, timing)
+            return Bar(phrases, log_propensities, self._shown[:count].tolist(), used, timing)
 
         choice = self.choose_lengths(query, phrases, after_accepting, random)
         timing |= {

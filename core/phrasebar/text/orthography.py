@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from icu4py.locale import Locale
 
 from phrasebar.errors import ConfigError
-from phrasebar.text.segmentation import ends_unspaced
 from phrasebar.text.spellings import Spelling, Spellings
 from phrasebar.text.tokens import (
     FULL_STOPS,
@@ -15,7 +14,6 @@ from phrasebar.text.tokens import (
     START,
     TOKENIZERS,
     Tokenizer,
-    is_elided,
     is_word,
 )
 
@@ -44,6 +42,8 @@ class Orthography(NamedTuple):
 
     def starts_sentence(self, context: Sequence[str]) -> bool:
         """Whether the next word does. Quotes, brackets and emoji are looked through."""
+        if context and context[-1].isalpha():
+            return False
         for index in reversed(range(len(context))):
             word = context[index]
             if word == START or word in self.sentence_ends:
@@ -51,10 +51,6 @@ class Orthography(NamedTuple):
             if is_word(word) or word in OFFERED_PUNCTUATION or word == "…":
                 return False
         return False
-
-    def joins_next(self, word: str) -> bool:
-        """Whether what a writer types after it needs no space."""
-        return self.ideographic or is_elided(word) or (not word.isascii() and ends_unspaced(word))
 
     def to_json(self) -> dict[str, Any]:
         return self._asdict() | {name: sorted(getattr(self, name)) for name in _SETS}

@@ -44,9 +44,21 @@ def render(
                 lead = " " if form in orthography.spaced else ""
                 deleted = deleted if insertions else cursor.gap
             insertions.append(form if starts_unspaced(form) else lead + form)
-            lead = "" if is_elided(form) or ends_unspaced(form) else " "
+            lead = "" if _joins_next(form) else " "
             capital = orthography.starts_sentence((*cursor.context, *map(casing.lower, words)))
         yield words, insertions, deleted
+
+
+def joins_next(words: list[str], orthography: Orthography) -> list[bool] | None:
+    """For each word, whether what a writer types after it needs no space. None if all need one."""
+    if not orthography.ideographic and (text := "".join(words)).isascii() and "'" not in text:
+        return None
+    joins = [orthography.ideographic or _joins_next(word) for word in words]
+    return joins if any(joins) else None
+
+
+def _joins_next(word: str) -> bool:
+    return is_elided(word) or ends_unspaced(word)
 
 
 def _respelt(forms: list[str], cursor: Cursor, orthography: Orthography) -> list[str]:

@@ -36,9 +36,9 @@ def segment(run: str) -> list[str]:
 
 def ends_unspaced(text: str) -> bool:
     """Whether the next word follows with no space."""
-    return _UNSPACED_END.match(text) is not None
+    return not text.isascii() and _UNSPACED_END.match(text) is not None
 
 
 def starts_unspaced(text: str) -> bool:
     """Whether it takes no space even after another script. Thai and its neighbours take one."""
-    return _UNSPACED_START.match(text) is not None
+    return not text.isascii() and _UNSPACED_START.match(text) is not None

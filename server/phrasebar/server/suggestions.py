@@ -22,9 +22,8 @@ from phrasebar.server.metrics import ModelMetrics
 from phrasebar.store import pseudonyms
 from phrasebar.store.connection import Store
 from phrasebar.store.names import DEFAULT_MODEL
-from phrasebar.text.cursor import WINDOW, read_cursor
-from phrasebar.text.rendering import render
-from phrasebar.text.tokens import is_elided
+from phrasebar.text.cursor import WINDOW
+from phrasebar.text.rendering import joins_next, render
 from phrasebar.v1.event_pb2 import Ticket
 from phrasebar.v1.suggestion_pb2 import PRIVACY_SECRET, SuggestRequest, SuggestResponse
 
@@ -78,16 +77,18 @@ class Suggester:
             kept, kept_slot = request.continuing.next_word, slots.pop(request.continuing.slot)
         finished = request.word_finished or kept_slot is not None
 
-        cursor = read_cursor(request.text_before_cursor, request.text_after_cursor, finished)
+        cursor = self._lexicon.read_cursor(
+            request.text_before_cursor, request.text_after_cursor, finished
+        )
         lists = commons.word_lists[self._lexicon, blocked, personal]
         reply_to = request.reply_to[-WINDOW:].strip()
         parsed = cursor and parse_request(self._lexicon, cursor, passed_over, lists, kept, reply_to)
-        if not (cursor and parsed):
+        if not parsed:
             return response
         advisers: Sequence[Adviser] = ()
         if history or commons.advisers.network:
             advisers = await commons.advisers.gather(
-                self.name, writer_id, cursor, reply_to, history
+                self.name, writer_id, parsed.cursor, reply_to, history
             )
             parsed = with_advice(self._lexicon, parsed, advisers, lists)
         query = parsed.query
@@ -127,15 +128,16 @@ class Suggester:
         self, response: SuggestResponse, bar: Bar, slots: list[int], request: ParsedRequest
     ) -> None:
         vocabulary, cursor = self._lexicon.vocabulary, request.cursor
-        phrases = bar.spell(vocabulary.forms, request, self._random)
-        shown = [phrase[:count] for phrase, count in zip(phrases, bar.shown, strict=True)]
-        add, rendered = response.suggestions.add, render(shown, cursor, vocabulary.orthography)
+        shown, orthography = (
+            bar.spell(vocabulary.forms, request, self._random),
+            vocabulary.orthography,
+        )
+        add, rendered = response.suggestions.add, render(shown, cursor, orthography)
         for slot, drawn, (words, insertions, deleted) in zip(
             slots, bar.log_propensities, rendered, strict=False
         ):
             if words:
                 log_propensities = drawn[: len(words)]
-                joins_next = [is_elided(word.lower()) for word in words]
                 add(
                     words=words,
                     log_propensities=log_propensities,
@@ -144,5 +146,5 @@ class Suggester:
                     delete_after=cursor.rest,
                     insertions=insertions,
                     slot=slot,
-                    joins_next=joins_next if any(joins_next) else None,
+                    joins_next=joins_next(words, orthography),
                 )

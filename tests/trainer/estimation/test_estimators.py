@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from estimators.bandits import ips, snips
 
-from phrasebar.ngram.arpa.convert import export_arpa
 from phrasebar.ngram.build import build_model
 from phrasebar.policy.features import FEATURES
 from phrasebar.policy.lexicon import Lexicon
@@ -33,8 +32,7 @@ def test_only_the_whole_bar_estimator_is_unbiased(tmp_path):
     lexicon = Lexicon(
         build_model(["we ate dinner", "dinner we ate slowly", "we ate"], tmp_path / "m", order=2)
     )
-    export_arpa(lexicon.model, tmp_path / "arpa")
-    dense = Dense(lexicon, tmp_path / "arpa")
+    dense = Dense(lexicon, tmp_path)
     query = Query(["<s>"])
     writer = Writer(lexicon, "long-words")
     target, rows, chances, truth = Policy(weights={"lm": 1, "long_word": 1.5}), [], [], 0

@@ -95,7 +95,7 @@ class Passage:
         """As `spell`, but in the case that a server would show."""
         vocabulary = self._lexicon.vocabulary
         phrases = bar.spell(vocabulary.forms, request, random)
-        rendered = render(bar.cut(phrases), request.cursor, vocabulary.orthography)
+        rendered = render(phrases, request.cursor, vocabulary.orthography)
         return [list(map(tokens.spelling, words)) for words, _, _ in rendered]
 
     def match(
@@ -144,7 +144,7 @@ def retype(
             query, bar, visible = None, None, []
             if request := passage.request(index, letters, passed_over, tapped):
                 bar = sampler.draw(query := request.query, DEFAULT_SLOTS, max_words, random, tapped)
-                visible = bar.cut(spell(request, bar, random))
+                visible = spell(request, bar, random)
             # In a script without spaces, the bar may be for a word that starts somewhere else.
             fits = request and len(request.cursor.typed) == letters
             phrase, words = passage.match(index, visible if fits else (), match_case)

@@ -53,7 +53,7 @@ class Example:
         bar = request and self._sampler.draw(request.query, DEFAULT_SLOTS, DEFAULT_WORDS, random)
         if not (request and bar and bar.phrases):
             return Offer([""], [0], [0], [0], [False], np.zeros((1, len(TIMING_FEATURES))))
-        phrases = passage.spell(request, bar, random)
+        phrases = passage.spell(request, bar._replace(shown=list(map(len, bar.phrases))), random)
         longer = self._sampler.lexicon.fold(passage.tokens[index].typed[: letters + 1])
         return Offer(
             [phrase[0] for phrase in phrases],
