@@ -124,7 +124,8 @@ def test_one_archive_holds_every_model_and_erase_clears_them_all(
     report(client, writer_id="stayer")
     report(client, ["he"], writer_id="stayer")
     report(client, writer_id="leaver")
-    assert result("archive", *place)["archived"] == 5
+    (unrelated := archive.path / "models/notes").mkdir(parents=True)
+    assert (result("archive", *place)["archived"], list(unrelated.iterdir())) == (5, [])
     report(client, writer_id="leaver")
     late = Outcome(ticket=client.suggest("", model="he", writer_id="leaver").ticket)
     assert result("erase", "leaver", *place) == {"erased": 4}

@@ -103,15 +103,16 @@ def log_of(log: Path, model: str) -> Path:
     if not log.is_dir():
         return log
     archive = Archive.existing(log)
-    default, *named = archive.parts()
-    parts = {
-        p.model: p.path for p in (named if named and not default.is_used else (default, *named))
-    }
-    if (model := archive.model if model == names.DEFAULT_MODEL else model) not in parts:
+    parts = {part.model: part for part in archive.parts()}
+    if len(parts) > 1 and not parts[names.DEFAULT_MODEL].is_used:
+        del parts[names.DEFAULT_MODEL]
+    if model == names.DEFAULT_MODEL:
+        model = archive.model
+    if model not in parts:
         raise ConfigError(
             f"{log} has no model named {model}: choose one of {', '.join(parts)} with --model"
         )
-    return parts[model]
+    return parts[model].path
 
 
 def open_lexicon(model: Path) -> "Lexicon":

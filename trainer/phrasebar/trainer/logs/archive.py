@@ -75,7 +75,9 @@ class Archive:
 
     def parts(self, others: Iterable[str] = ()) -> list[Self]:
         """One for each model that has a folder, the default one first, and for these others."""
-        found = filter(names.is_name, (folder.name for folder in self.root.glob("models/*/")))
+        # By what is in them, since a folder named models may be the operator's own.
+        marks = (m for mark in ("files.lock", "events") for m in self.root.glob(f"models/*/{mark}"))
+        found = filter(names.is_name, (mark.parent.name for mark in marks))
         every = names.in_order([DEFAULT_MODEL, *found, *others])
         return [type(self)(self.root, model) for model in every]
 
