@@ -15,8 +15,8 @@ from phrasebar.cli.local.processes import embedded_redis
 from phrasebar.policy.features import LONG_WORD_LETTERS, letters
 from phrasebar.policy.policy import REFERENCE, Policy
 from phrasebar.policy.sampler import Sampler
-from phrasebar.server.keys import Keyring
 from phrasebar.server.live_policies import Snapshot
+from phrasebar.server.security.keys import Keyring
 from phrasebar.store.connection import Store
 from phrasebar.store.pseudonyms import cohort_of
 from phrasebar.store.registry_io import read_registry, update_registry

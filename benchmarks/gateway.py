@@ -29,7 +29,7 @@ from phrasebar.cli.local.processes import (
     wait_for_line,
 )
 from phrasebar.client import AsyncClient, Tls
-from phrasebar.server.writer_tokens import mint
+from phrasebar.server.security.writer_tokens import mint
 from phrasebar.v1.suggestion_pb2 import SuggestRequest
 
 KEYSTROKES, IDLE, PAUSE_SECONDS = 1000, 5000, 0.002

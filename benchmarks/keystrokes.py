@@ -99,7 +99,7 @@ def bars(data, count=50):
         for text in sample_contexts(as_typed(data, name), count, random):
             if request := parse_request(lexicon, cursor := read_cursor(text)):
                 bar = sampler.draw(request.query, 3, 6, random)
-                forms = ([vocabulary.forms[word] for word in phrase] for phrase in bar.visible)
+                forms = bar.spell(vocabulary.forms, request, random)
                 offers = (
                     "".join(texts) for _, texts, _ in render(forms, cursor, vocabulary.orthography)
                 )

@@ -19,7 +19,7 @@ from phrasebar.cli.options import NETWORK
 from phrasebar.client import Client, History, Keyboard, Preferences
 from phrasebar.policy.advice import advice_from_text
 from phrasebar.store.connection import Store
-from phrasebar.text.tokens import fold, is_word
+from phrasebar.text.tokens import is_word
 from phrasebar.trainer.logs import archive_files
 from phrasebar.trainer.logs.archive import Archive
 from phrasebar.trainer.simulation.live import Habits, type_passage
@@ -77,7 +77,9 @@ class NotingKeyboard(Keyboard):
 
 def attack(lexicon, archive, messages, places):
     log = pa.concat_tables(map(archive_files.read, archive.files()))
-    texts = [[fold(token.typed) for token in Passage(lexicon, text).tokens] for text in messages]
+    texts = [
+        [lexicon.fold(token.typed) for token in Passage(lexicon, text).tokens] for text in messages
+    ]
     copies = {}  # what is exposed of a repeated message is exposed of all its copies
     exposed = [
         copies.setdefault((number % WRITERS, *text), np.zeros(len(text), bool))

@@ -15,7 +15,7 @@ from phrasebar.ngram.build import build_model
 from phrasebar.ngram.model import load_model
 from phrasebar.policy.lexicon import Lexicon
 from phrasebar.policy.policy import REFERENCE
-from phrasebar.server.keys import make_local_key_file
+from phrasebar.server.security.keys import make_local_key_file
 from phrasebar.store.connection import Store
 from phrasebar.trainer.logs.archive import Archive
 from tests.corpus import ODDITIES, reviews

@@ -1,12 +1,15 @@
 """Caches: a folder on disk, and those in memory, which are bounded in bytes."""
 
+import functools
 import os
 import sys
 from collections import OrderedDict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
+Key = TypeVar("Key")
 Value = TypeVar("Value")
 
 _ENTRY_BYTES = 100  # the dictionary's own
@@ -16,6 +19,19 @@ def cache_folder() -> Path:
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "phrasebar")
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
+
+
+def cached_per_object(function: Callable[[Key], Value]) -> Callable[[Key], Value]:
+    """Keep each result for as long as its argument lives, which the result must not refer to."""
+    results = WeakKeyDictionary[Key, Value]()
+
+    @functools.wraps(function)
+    def cached(key: Key) -> Value:
+        if key not in results:
+            results[key] = function(key)
+        return results[key]
+
+    return cached
 
 
 class BoundedDict(OrderedDict[Any, Value]):

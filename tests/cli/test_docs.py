@@ -13,7 +13,7 @@ import pytest
 
 from phrasebar.cli.local.processes import free_port, wait_for_line
 from phrasebar.cli.main import build_command
-from phrasebar.server.writer_tokens import verify
+from phrasebar.server.security.writer_tokens import verify
 from tests.corpus import reviews
 from tests.support import ROOT, program, run
 

@@ -12,7 +12,7 @@ from phrasebar.client import Client
 from phrasebar.ngram.build import build_model
 from phrasebar.policy.policy import REFERENCE
 from phrasebar.policy.sampler import Sampler
-from phrasebar.server.writer_tokens import mint
+from phrasebar.server.security.writer_tokens import mint
 from phrasebar.store.connection import Store
 from phrasebar.store.registry_io import read_registry
 from phrasebar.text.corpus import Corpus

@@ -16,7 +16,7 @@ from benchmarks.gate import Deployment
 from phrasebar.cli.local.processes import PHRASEBAR, child, embedded_redis, free_port, wait_for_line
 from phrasebar.client import Client, Tls
 from phrasebar.policy.policy import REFERENCE
-from phrasebar.server.writer_tokens import mint
+from phrasebar.server.security.writer_tokens import mint
 from phrasebar.store.registry_io import update_registry
 from phrasebar.trainer.simulation.writers import Writer
 from tests.corpus import reviews

@@ -8,7 +8,7 @@ import pytest
 from benchmarks.common import LOG_ALL
 from phrasebar.cli.local.processes import Running, embedded_redis, wait_for_line
 from phrasebar.client import Client
-from phrasebar.server.writer_tokens import mint
+from phrasebar.server.security.writer_tokens import mint
 from phrasebar.store.connection import Store
 from phrasebar.trainer.logs.archive import Archive
 from tests.forked import Command

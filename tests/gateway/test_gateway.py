@@ -18,7 +18,7 @@ from benchmarks.common import eventually
 from phrasebar.cli.local.processes import free_port
 from phrasebar.gateway import frames
 from phrasebar.policy.presets import DEFAULT
-from phrasebar.server.writer_tokens import mint
+from phrasebar.server.security.writer_tokens import mint
 from phrasebar.v1.suggestion_pb2 import SuggestRequest
 from tests.support import ROOT, make_certificate, metric, program, refusal, stored_events
 

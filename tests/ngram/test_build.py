@@ -12,7 +12,7 @@ from phrasebar.ngram.english.tags import TAGS
 from phrasebar.ngram.perplexity import measure_perplexity
 from phrasebar.ngram.trie import step
 from phrasebar.text.corpus import Corpus
-from phrasebar.text.tokens import tokenize
+from phrasebar.text.tokens import STANDARD
 from tests.corpus import reviews
 from tests.dense import read_arpa
 from tests.support import LMPLZ
@@ -79,7 +79,11 @@ def test_perplexity_is_kenlms(lexicon, tmp_path):
     lines = [*reviews(20, seed=2), "An unheard word."]
     export_arpa(lexicon.model, tmp_path / "lm.arpa")
     reference = kenlm.Model(str(tmp_path / "lm.arpa"))
-    scores = [score for line in lines for score in reference.full_scores(" ".join(tokenize(line)))]
+    scores = [
+        score
+        for line in lines
+        for score in reference.full_scores(" ".join(STANDARD.tokenize(line)))
+    ]
     measured = measure_perplexity(lexicon.model, lines)
     assert measured.perplexity == pytest.approx(10 ** -np.mean([s for s, _, _ in scores]), rel=1e-5)
     assert measured.out_of_vocabulary_rate == 2 / measured.tokens

@@ -156,7 +156,7 @@ def test_the_network_reads_the_conversation(client):
 
 def test_late_overloaded_and_failed_advice_keeps_no_request_waiting(lexicon, network, monkeypatch):
     reader = open_reader(lexicon, prepare(str(network)))
-    queue, prompts = NetworkQueue(reader), [Prompt("", f"soup {n}", " ") for n in range(200)]
+    queue, prompts = NetworkQueue(reader), [Prompt("", f"soup {n}", " ", "") for n in range(200)]
 
     async def outcome_of(prompt):
         return (await queue.ask(prompt))[1]

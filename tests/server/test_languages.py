@@ -16,7 +16,7 @@ from phrasebar.ngram.build import build_model
 from phrasebar.policy.lexicon import Lexicon
 from phrasebar.policy.presets import DEFAULT
 from phrasebar.policy.query import Query
-from phrasebar.server.writer_tokens import mint
+from phrasebar.server.security.writer_tokens import mint
 from tests.dense import Dense
 from tests.languages import LINES, SENTENCES, text_like
 from tests.server.test_keyboard_cases import apply, gives, offers

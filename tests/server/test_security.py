@@ -8,7 +8,7 @@ from phrasebar.cli.local.processes import embedded_redis, free_port
 from phrasebar.client import Client, ClientError, Tls
 from phrasebar.errors import ConfigError, StoreError
 from phrasebar.server.config import Config
-from phrasebar.server.keys import make_local_key_file
+from phrasebar.server.security.keys import make_local_key_file
 from phrasebar.store import events
 from phrasebar.store.connection import Store
 from phrasebar.v1 import suggestion_pb2 as api

@@ -8,7 +8,7 @@ import pytest
 from benchmarks.common import eventually
 from phrasebar.client import AsyncClient, Client, ClientError, Tls
 from phrasebar.server import limits
-from phrasebar.server.writer_tokens import mint
+from phrasebar.server.security.writer_tokens import mint
 from phrasebar.v1.suggestion_pb2 import Outcome
 from tests.support import make_certificate, refusal, run, stored_events, ticket_of
 

@@ -15,7 +15,7 @@ from phrasebar.client import Client
 from phrasebar.ngram.model import load_model
 from phrasebar.policy.lexicon import Lexicon
 from phrasebar.policy.policy import REFERENCE
-from phrasebar.server.keys import Keyring, local_key_file
+from phrasebar.server.security.keys import Keyring, local_key_file
 from phrasebar.store import events
 from phrasebar.store.registry import Registry
 from phrasebar.trainer.estimation.batch import LoggedBatch

@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 _JOINER = "\u200d"
-_JOINS_WORDS = "'’-_\u200c\u200d"
+_JOINS_WORDS = "'’-_·׳״\u200c\u200d"
 # Besides marks: joiners, Thai and Lao AM, Hangul vowels and finals, skin tones and flag tags.
 _EXTENDS = re.compile(
     "[\u200c\u200d\u0e33\u0eb3\u1160-\u11ff\U0001f3fb-\U0001f3ff\U000e0020-\U000e007f]"
@@ -24,7 +24,7 @@ def continues_word(text: str) -> bool:
 def builds_on(character: str, text: str) -> bool:
     """Whether one more key can make the text of the character, as in Korean ㅎ, 하, 학, 하가."""
     before, after = (unicodedata.normalize("NFKD", each) for each in (character, text))
-    is_letters = all(map(continues_word, (character, text)))
+    is_letters = is_in_word(character) and continues_word(text)
     return is_letters and len(text) <= 2 and text != character and len(after) >= len(before)
 
 

@@ -108,7 +108,11 @@ def _holds(chunk: str, word: str) -> bool:
     """Whether the word is there, and not only as part of a longer one."""
     padded = f" {chunk} "
     return any(
-        not (is_in_word(padded[found.start() - 1]) and is_in_word(word[0]))
-        and not (is_in_word(padded[found.end()]) and is_in_word(word[-1]))
+        not (_join(padded[found.start() - 1], word[0]) or _join(word[-1], padded[found.end()]))
         for found in re.finditer(re.escape(word), padded)
     )
+
+
+def _join(*sides: str) -> bool:
+    """In scripts without case, words take particles, or have no spaces between them."""
+    return all(is_in_word(side) and unicodedata.category(side) != "Lo" for side in sides)

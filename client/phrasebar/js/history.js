@@ -1,9 +1,8 @@
-import { codePoints, sendable, tail } from "./text.js";
+import { IN_WORD, codePoints, sendable, tail } from "./text.js";
 
 const MOST_MESSAGES = 1000;
 const MOST_CHARACTERS = 100_000; // both are half of what the server takes
 const FORMAT = 1;
-const IN_WORD = /[\p{L}\p{M}\p{N}]/u;
 
 /** @type {readonly string[]} */
 export const NO_MESSAGES = Object.freeze([]);
@@ -86,10 +85,14 @@ function split(message, word) {
   return pieces;
 }
 
-/** Whether the word is there, and not only as part of a longer one. @param {string} chunk @param {string} word */
+/**
+ * Whether the word is there, and not only as part of a longer one. In scripts without case, any place
+ * counts: their words take particles, or have no spaces between them.
+ * @param {string} chunk @param {string} word
+ */
 function holds(chunk, word) {
   const joins = (/** @type {string} */ left, /** @type {string} */ right) =>
-    IN_WORD.test(tail(left, 1)) && IN_WORD.test([...right][0] ?? "");
+    [tail(left, 1), [...right][0] ?? ""].every((side) => IN_WORD.test(side) && !/\p{Lo}/u.test(side));
   for (let at = chunk.indexOf(word); at >= 0; at = chunk.indexOf(word, at + word.length)) {
     if (!joins(chunk.slice(0, at), word) && !joins(word, chunk.slice(at + word.length))) return true;
   }

@@ -37,7 +37,9 @@ export function difference(from, to, cursor = 0) {
 const isInsidePair = (text, offset) => (text.codePointAt(offset - 1) ?? 0) > 0xffff;
 
 /** @param {string} text */
-export const continuesWord = (text) => /^(?:[\p{L}\p{M}\p{N}'’_-]|\u200c|\u200d)+$/u.test(text);
+export const continuesWord = (text) => /^(?:[\p{L}\p{M}\p{N}'’_·׳״-]|\u200c|\u200d)+$/u.test(text);
+
+export const IN_WORD = /[\p{L}\p{M}\p{N}]/u;
 
 /**
  * Whether one more key can make the text of the character, as in Korean ㅎ, 하, 학, 하가.
@@ -45,7 +47,7 @@ export const continuesWord = (text) => /^(?:[\p{L}\p{M}\p{N}'’_-]|\u200c|\u200
  */
 export function buildsOn(character, text) {
   const [before, after] = [character, text].map((each) => codePoints(each.normalize("NFKD")));
-  return [character, text].every(continuesWord) && codePoints(text) <= 2 && text !== character && after >= before;
+  return IN_WORD.test(character) && continuesWord(text) && codePoints(text) <= 2 && text !== character && after >= before;
 }
 
 const OPENS = /^[\p{L}\p{N}\p{Ps}\p{Sc}\p{So}\u{1f000}-\u{1faff}¿¡#&]/u;

@@ -15,12 +15,13 @@ class Prompt(NamedTuple):
     owner: str
     recent: str
     lead: str  # the space before the word, which belongs to its first token
+    model: str  # the name of the one whose words are to be advised
 
     @classmethod
-    def of(cls, owner: str, reply_to: str, cursor: Cursor) -> "Prompt":
+    def of(cls, owner: str, reply_to: str, cursor: Cursor, model: str = "") -> "Prompt":
         text = f"{reply_to}\n{cursor.earlier}" if reply_to else cursor.earlier
         recent = text.rstrip(" ")
-        return cls(owner, recent[-_LONGEST:], cursor.lead if recent == text else " ")
+        return cls(owner, recent[-_LONGEST:], cursor.lead if recent == text else " ", model)
 
     @property
     def text(self) -> str:

@@ -5,11 +5,12 @@ The other features of Eq. 3 lie in [0, 1].
 """
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from phrasebar.cache import cached_per_object
 from phrasebar.compiled import Array
 from phrasebar.ngram.english.tags import TAGS
 from phrasebar.ngram.vocabulary import UNKNOWN_ID, Vocabulary
@@ -82,7 +83,7 @@ TIMING_FEATURES = (
 )
 
 
-@lru_cache(maxsize=4)
+@cached_per_object
 def word_matrix(vocabulary: Vocabulary) -> Array:
     """A row of word features for each word."""
     matrix = np.array([feature(vocabulary) for feature in WORD_FEATURES.values()], float).T

@@ -16,7 +16,7 @@ from phrasebar.errors import PolicyError
 from phrasebar.policy.advice import ADVISERS
 from phrasebar.policy.features import FEATURES, TIMING_FEATURES
 from phrasebar.policy.shape import LENGTHS
-from phrasebar.text.tokens import LONGEST_CHUNK, fold
+from phrasebar.text.tokens import LONGEST_CHUNK, STANDARD
 
 LM_RANGE = (0.2, 8.0)
 WEIGHT_RANGE = (-60.0, 60.0)
@@ -92,7 +92,11 @@ class Policy(BaseModel):
     @field_validator("words")
     @classmethod
     def _check_words(cls, words: Mapping[str, float]) -> Mapping[str, float]:
-        keys = {" ".join(map(fold, key.split())): weight for key, weight in words.items() if weight}
+        keys = {
+            " ".join(map(STANDARD.fold, key.split())): weight
+            for key, weight in words.items()
+            if weight
+        }
         if len(keys) > MOST_WORDS:
             raise ValueError(f"it may have at most {MOST_WORDS:,} entries")
         if wrong := [

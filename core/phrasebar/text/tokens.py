@@ -113,7 +113,6 @@ class Tokenizer:
 
 TOKENIZERS = {name: Tokenizer(casing) for name, casing in CASINGS.items()}
 STANDARD = TOKENIZERS["standard"]
-fold, tokenize = STANDARD.fold, STANDARD.tokenize
 
 
 def word_class(word: str) -> str:

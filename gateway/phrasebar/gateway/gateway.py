@@ -21,9 +21,10 @@ from phrasebar.gateway.config import Config
 from phrasebar.gateway.frames import RefusalError
 from phrasebar.gateway.metrics import Metrics
 from phrasebar.gateway.relay import PATIENCE_SECONDS, Relay
-from phrasebar.server import limits, writer_tokens
-from phrasebar.server.authentication import check_unexpired
-from phrasebar.server.writer_tokens import WriterToken
+from phrasebar.server import limits
+from phrasebar.server.security import writer_tokens
+from phrasebar.server.security.authentication import check_unexpired
+from phrasebar.server.security.writer_tokens import WriterToken
 from phrasebar.v1.suggestion_pb2 import ListModelsRequest, SuggestRequest
 
 _CHARACTERS_PER_REQUEST = 4096  # a longer frame counts as several against the rate

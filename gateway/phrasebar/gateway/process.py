@@ -16,9 +16,9 @@ from phrasebar.gateway.config import Config, as_origin
 from phrasebar.gateway.gateway import Gateway
 from phrasebar.gateway.listener import listening
 from phrasebar.server.config import split_address
-from phrasebar.server.keys import read_secrets
 from phrasebar.server.process import stop_signal, tls_context
-from phrasebar.server.writer_tokens import SHORTEST_KEY
+from phrasebar.server.security.keys import read_secrets
+from phrasebar.server.security.writer_tokens import SHORTEST_KEY
 
 _CHANNELS = 16  # a connection sticks to one server process, so several spread the load
 

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from phrasebar.server.group_commit import Appender
-from phrasebar.server.keys import Keyring
 from phrasebar.server.metrics import Metrics
+from phrasebar.server.security.keys import Keyring
 from phrasebar.store import events
 from phrasebar.store.connection import Store
 from phrasebar.store.names import DEFAULT_MODEL

@@ -13,13 +13,13 @@ from grpc import StatusCode
 
 from phrasebar.errors import StoreError, TokenError
 from phrasebar.server import limits
-from phrasebar.server.advice.advisers import Advisers
-from phrasebar.server.authentication import Authenticator, check_unexpired
+from phrasebar.server.advisers import Advisers
 from phrasebar.server.config import Config
 from phrasebar.server.metrics import Metrics
 from phrasebar.server.outcomes import Reporter
+from phrasebar.server.security.authentication import Authenticator, check_unexpired
+from phrasebar.server.security.writer_tokens import WriterToken
 from phrasebar.server.suggestions import Suggester
-from phrasebar.server.writer_tokens import WriterToken
 from phrasebar.store import names
 from phrasebar.v1.suggestion_pb2 import (
     ListModelsResponse,

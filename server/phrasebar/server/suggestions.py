@@ -15,10 +15,10 @@ from phrasebar.policy.sampler import Bar
 from phrasebar.policy.shape import DEFAULT_SLOTS, DEFAULT_WORDS
 from phrasebar.policy.word_lists import WordLists
 from phrasebar.server import limits
-from phrasebar.server.advice.advisers import Advisers
-from phrasebar.server.keys import Keyring
+from phrasebar.server.advisers import Advisers
 from phrasebar.server.live_policies import Policies
 from phrasebar.server.metrics import ModelMetrics
+from phrasebar.server.security.keys import Keyring
 from phrasebar.store import pseudonyms
 from phrasebar.store.connection import Store
 from phrasebar.store.names import DEFAULT_MODEL

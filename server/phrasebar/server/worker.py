@@ -13,13 +13,13 @@ from grpc_reflection.v1alpha import reflection
 from phrasebar.advisers.neural.preparing import prepare
 from phrasebar.policy.lexicon import Lexicon
 from phrasebar.server import limits
-from phrasebar.server.advice.advisers import Advisers
+from phrasebar.server.advisers import Advisers
 from phrasebar.server.config import Config
-from phrasebar.server.keys import Keyring, make_local_key_file, read_secrets
 from phrasebar.server.live_policies import Follower
 from phrasebar.server.metrics import Metrics
 from phrasebar.server.outcomes import Reporter
 from phrasebar.server.process import stop_signal, tls_context
+from phrasebar.server.security.keys import Keyring, make_local_key_file, read_secrets
 from phrasebar.server.service import Service
 from phrasebar.server.suggestions import Commons, Suggester
 from phrasebar.store.connection import TIMEOUT_SECONDS, Store

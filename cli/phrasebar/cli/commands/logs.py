@@ -63,7 +63,7 @@ def erase(
 
     Example: phrasebar erase 3f9c0a --archive archive --key-file keys
     """
-    from phrasebar.server.keys import Keyring, local_key_file, read_secrets
+    from phrasebar.server.security.keys import Keyring, local_key_file, read_secrets
     from phrasebar.store.connection import Store
     from phrasebar.trainer.logs import erasure
     from phrasebar.trainer.logs.archive import Archive

@@ -96,8 +96,8 @@ def token(
 
     Example: phrasebar token user-17 --writer-key-file writer-keys
     """
-    from phrasebar.server import writer_tokens
-    from phrasebar.server.keys import read_secrets
+    from phrasebar.server.security import writer_tokens
+    from phrasebar.server.security.keys import read_secrets
 
     key = read_secrets(writer_key_file, writer_tokens.SHORTEST_KEY)[0]
     print(writer_tokens.mint(key, writer_id, shared.parse_duration(lifetime), writer_rate))

@@ -15,7 +15,7 @@ from phrasebar.gateway.gateway import Gateway
 from phrasebar.gateway.listener import listening
 from phrasebar.gateway.site import Site
 from phrasebar.server.process import stop_signal
-from phrasebar.server.writer_tokens import mint
+from phrasebar.server.security.writer_tokens import mint
 from phrasebar.store.names import DEFAULT_MODEL
 
 if TYPE_CHECKING:

@@ -41,7 +41,7 @@ def prepare(name: str) -> Path:
 def open_reader(lexicon: Lexicon, prepared: Path) -> "Reader":
     from phrasebar.advisers.neural.reader import Reader
 
-    return Reader(lexicon, prepared)
+    return Reader({"": lexicon}, prepared)
 
 
 def _download(name: str) -> Path:

@@ -1,6 +1,6 @@
 """From prompts to advisers, in batches."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from phrasebar.advisers.neural.network import Network, Text
@@ -13,13 +13,15 @@ _BULK_TOKENS = 256
 
 
 class Reader:
-    """Not for two threads at once."""
+    """One network for all of these models, by their names. Not for two threads at once."""
 
-    def __init__(self, lexicon: Lexicon, prepared: Path) -> None:
+    def __init__(self, lexicons: Mapping[str, Lexicon], prepared: Path) -> None:
         self.network = Network(prepared)
-        self._first_tokens = FirstTokens(lexicon, self.network)
+        self._first_tokens = {
+            name: FirstTokens(each, self.network) for name, each in lexicons.items()
+        }
         self._texts: dict[Prompt, Text] = {}
-        for adviser in self.read_all([Prompt("", "", "")]).values():
+        for adviser in self.read_all([Prompt("", "", "", name) for name in lexicons]).values():
             adviser.advise(EMPTY_REQUEST)  # compile now, and not in a request
 
     def step(self, prompts: Iterable[Prompt], budget: int) -> dict[Prompt, NextWords]:
@@ -29,7 +31,7 @@ class Reader:
         order = sorted(texts, key=lambda prompt: network.unread(texts[prompt]))
         logits = network.read([texts[prompt] for prompt in order], budget)
         return {
-            prompt: self._first_tokens.next_words(row, prompt.lead)
+            prompt: self._first_tokens[prompt.model].next_words(row, prompt.lead)
             for prompt, row in zip(order, logits, strict=False)
         }
 

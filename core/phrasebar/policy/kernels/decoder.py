@@ -1,11 +1,11 @@
 """What the kernels need to walk a model: a workspace, and each query as constraints."""
 
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 
-from phrasebar.cache import Cache
+from phrasebar.cache import Cache, cached_per_object
 from phrasebar.compiled import Array
 from phrasebar.ngram.model import Model
 from phrasebar.ngram.trie import step
@@ -113,7 +113,7 @@ def padded(phrases: Sequence[Sequence[int]]) -> tuple[Array, Array]:
     return words, np.array(lengths, np.int64)
 
 
-@lru_cache(maxsize=4)
+@cached_per_object
 def _traits(model: Model) -> Array:
     vocabulary = model.vocabulary
     traits = vocabulary.offered.astype(np.uint8) * candidates.OFFERED

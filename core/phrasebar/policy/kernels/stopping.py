@@ -6,11 +6,11 @@ drawn, and is logged, but is not shown.
 """
 
 import math
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from phrasebar.cache import cached_per_object
 from phrasebar.compiled import Array, kernel
 from phrasebar.ngram.model import Model
 from phrasebar.ngram.trie import LN10, bound_next_words, step
@@ -33,7 +33,7 @@ def stop_rule(model: Model, threshold: float | None) -> StopRule:
     return StopRule(math.log(threshold), _bounds(model))
 
 
-@lru_cache(maxsize=2)
+@cached_per_object
 def _bounds(model: Model) -> Array:
     bounds = np.empty(len(model.trie.log10_backoff), np.float32)
     bound_next_words(model.trie, model.vocabulary.offered, bounds)

@@ -1,10 +1,10 @@
 """What a timing policy goes by. All comes from the base model and the advice, not the weights."""
 
 import math
-from functools import lru_cache
 
 import numpy as np
 
+from phrasebar.cache import cached_per_object
 from phrasebar.compiled import Array, entry_kernel
 from phrasebar.ngram.trie import LN10
 from phrasebar.ngram.vocabulary import UNKNOWN_ID
@@ -19,7 +19,7 @@ from phrasebar.policy.lexicon import Lexicon
 ROW = np.dtype([(name, float) for name in TIMING_FEATURES])
 
 
-@lru_cache(maxsize=2)
+@cached_per_object
 def base_tables(lexicon: Lexicon) -> tuple[Tables, Array]:
     """The base model as a policy, and the number of letters in each word."""
     return build_tables(FeatureSpace(lexicon), BASE_WEIGHTS), letters(lexicon.vocabulary)

@@ -16,7 +16,6 @@ from phrasebar.policy.parsing import parse_request
 from phrasebar.policy.query import Query
 from phrasebar.policy.shape import MAX_WORDS
 from phrasebar.text import files, tokens
-from phrasebar.text.cursor import read_cursor
 from phrasebar.trainer.logs import schema
 
 _COLUMNS = ("context", "words", "generation_prob", "num_accepted_words", "participant_id")
@@ -58,7 +57,7 @@ def import_paper_log(
             "cohort": row.writer,
             "policy_version": schema.IMPORTED,
             "model_version": schema.IMPORTED,
-            "phrases": [" ".join(row.words)],
+            "phrases": [lexicon.fold(" ".join(row.words))],
             "log_propensities": [row.log_propensity / len(row.words)] * len(row.words),
             "shown": [len(row.words)],
             "words_accepted": row.accepted,
@@ -72,7 +71,7 @@ def import_paper_log(
 
 
 def _parse(place: str, context: str, phrase: str, propensity: str, count: str, writer: str) -> _Row:
-    words = [tokens.fold(word) for word in phrase.split()]
+    words = phrase.split()
     try:
         # A log probability has no thousands, so a comma can only be a decimal one.
         missing = propensity.strip().lower() in ("", "na", "n/a", "null")
@@ -88,7 +87,7 @@ def _parse(place: str, context: str, phrase: str, propensity: str, count: str, w
 
 
 def _query(lexicon: Lexicon, row: _Row, offered: dict[tuple[str, str], list[str]]) -> Query:
-    if cursor := read_cursor(row.context):
+    if cursor := lexicon.read_cursor(row.context):
         earlier = (row.context[:-cut] for cut in range(1, len(cursor.typed) + 1))
         passed_over = [word for text in earlier for word in offered.get((row.writer, text), ())]
         if parsed := parse_request(lexicon, cursor, passed_over):

@@ -9,7 +9,6 @@ from phrasebar.policy.lexicon import Lexicon
 from phrasebar.policy.parsing import parse_request
 from phrasebar.policy.policy import REFERENCE, Policy
 from phrasebar.policy.sampler import Sampler
-from phrasebar.text.cursor import read_cursor
 from phrasebar.text.rendering import render
 from phrasebar.text.tokens import START
 
@@ -93,13 +92,15 @@ def _examples(before: Sampler, after: Sampler) -> list[tuple[str, list[str], lis
     vocabulary = before.lexicon.vocabulary
 
     def phrases(sampler: Sampler, text: str, count: int, words: int) -> list[str]:
-        cursor = read_cursor(text)
+        cursor = sampler.lexicon.read_cursor(text)
         if not (cursor and (parsed := parse_request(sampler.lexicon, cursor))):
             return []
         # The same luck for both, so that what differs is the policy.
-        drawn = sampler.draw(parsed.query, count, words, np.random.default_rng(len(text))).visible
-        forms = ([vocabulary.forms[word] for word in phrase] for phrase in drawn if phrase)
-        return ["".join(texts) for _, texts, _ in render(forms, cursor, vocabulary.orthography)]
+        bar = sampler.draw(parsed.query, count, words, random := np.random.default_rng(len(text)))
+        forms = filter(None, bar.spell(vocabulary.forms, parsed, random))
+        return [
+            "".join(texts) for _, texts, _ in render(forms, parsed.cursor, vocabulary.orthography)
+        ]
 
     openings = phrases(Sampler(before.lexicon, REFERENCE), "", _EXAMPLES, 2)
     return [(t, phrases(before, t + " ", 3, 6), phrases(after, t + " ", 3, 6)) for t in openings]

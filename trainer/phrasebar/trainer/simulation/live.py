@@ -11,7 +11,6 @@ from phrasebar.client import Client, ClientError, Keyboard
 from phrasebar.errors import PhrasebarError
 from phrasebar.ngram.vocabulary import UNKNOWN_ID
 from phrasebar.policy.lexicon import Lexicon
-from phrasebar.text.tokens import fold
 from phrasebar.trainer.simulation.offline import Tally, read_queries
 from phrasebar.trainer.simulation.typist import Passage
 from phrasebar.trainer.simulation.writers import Writer
@@ -22,7 +21,7 @@ _PATIENCE_SECONDS = 30.0
 
 
 def _encode(lexicon: Lexicon, words: Iterable[str]) -> list[int]:
-    return [lexicon.vocabulary.ids.get(fold(word), UNKNOWN_ID) for word in words]
+    return [lexicon.vocabulary.ids.get(lexicon.fold(word), UNKNOWN_ID) for word in words]
 
 
 def answer_bars(
@@ -84,7 +83,9 @@ def type_passage(
             if is_word:
                 if not keyboard.wait(_PATIENCE_SECONDS):
                     raise keyboard.error or PhrasebarError("the server does not answer")
-                offers = [list(map(fold, slot.words)) if slot else [] for slot in keyboard.slots]
+                offers = [
+                    list(map(lexicon.fold, slot.words)) if slot else [] for slot in keyboard.slots
+                ]
                 tally.bars += 1
                 tally.words_shown += sum(map(len, offers))
                 is_looking = letters >= habits.letters_before_looking

@@ -12,7 +12,6 @@ from phrasebar.policy.parsing import parse_request
 from phrasebar.policy.query import Query
 from phrasebar.policy.sampler import Bar, Sampler
 from phrasebar.policy.shape import DEFAULT_SLOTS, DEFAULT_WORDS
-from phrasebar.text.cursor import read_cursor
 from phrasebar.trainer.logs import schema
 from phrasebar.trainer.simulation.writers import Writer
 
@@ -45,7 +44,7 @@ def sample_contexts(lines: Sequence[str], count: int, random: np.random.Generato
 
 def read_queries(lexicon: Lexicon, contexts: Iterable[str]) -> list[Query]:
     """The queries that a server would make of these texts, where it would offer anything."""
-    cursors = filter(None, map(read_cursor, contexts))
+    cursors = filter(None, map(lexicon.read_cursor, contexts))
     return [parsed.query for cursor in cursors if (parsed := parse_request(lexicon, cursor))]
 
 

@@ -27,9 +27,9 @@ class Advisers:
         self._index((next(iter(lexicons)), "")).advise(EMPTY_REQUEST)  # compile before a request
 
     def start_network(self, prepared: Path) -> None:
-        from phrasebar.server.advice.shared_reader import SharedReader  # it needs the extra
+        from phrasebar.advisers.neural.reader import Reader  # it needs the extra
 
-        self.network = NetworkQueue(reader := SharedReader(self._lexicons, prepared))
+        self.network = NetworkQueue(reader := Reader(self._lexicons, prepared))
         self._metrics.count_tokens = lambda: reader.network.tokens_read
 
     def cost(self, model: str, history: str) -> int:
@@ -41,7 +41,7 @@ class Advisers:
     ) -> list[Adviser]:
         advisers, counts = list[Adviser](), self._metrics.models[model].advice
         if self.network and not cursor.is_literal:
-            prompt = Prompt.of(f"{model} {writer_id}", reply_to, cursor)
+            prompt = Prompt.of(writer_id, reply_to, cursor, model)
             adviser, outcome = await self.network.ask(prompt)
             counts["neural", outcome] += 1
             advisers += [adviser] if adviser else []

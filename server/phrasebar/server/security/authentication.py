@@ -6,10 +6,10 @@ from functools import partial
 
 from phrasebar.cache import Cache
 from phrasebar.errors import TokenError
-from phrasebar.server import writer_tokens
 from phrasebar.server.config import Config
-from phrasebar.server.keys import read_secrets
-from phrasebar.server.writer_tokens import WriterToken
+from phrasebar.server.security import writer_tokens
+from phrasebar.server.security.keys import read_secrets
+from phrasebar.server.security.writer_tokens import WriterToken
 
 
 class Authenticator:

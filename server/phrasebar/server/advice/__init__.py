@@ -1,1 +1,0 @@
-"""The advisers of a process, which all of its models share."""
