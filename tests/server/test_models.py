@@ -12,6 +12,7 @@ from redis import Redis
 
 from benchmarks.common import eventually
 from phrasebar.client import AsyncClient, Client, ClientError
+from phrasebar.ngram.build import build_model
 from phrasebar.policy.policy import REFERENCE
 from phrasebar.policy.presets import DEFAULT, PRESETS
 from phrasebar.store import events
@@ -228,17 +229,19 @@ def test_the_default_model_is_stored_as_if_it_were_alone(client, redis, store):
     ]
 
 
-def test_forked_workers_advise_each_model_in_its_own_words(start_server, hebrew, network):
-    server = start_server("--model", f"he={hebrew}", "--neural", network, "--workers", 2)
+def test_forked_workers_advise_each_model_in_its_own_words(start_server, hebrew, network, tmp_path):
+    build_model(["Seven yellow kites flew over.", "Kites are rising."], kites := tmp_path / "m")
+    models = ("--model", f"he={hebrew}", "--model", f"kites={kites}")
+    server = start_server(*models, "--neural", network, "--workers", 2)
 
     def advised(client, model):
         lines = ticket_of(client.suggest("", model=model)).advice.splitlines()
         return [line.split()[1] for line in lines if line.startswith("neural")]
 
     with Client(server.address, deadline=10) as client:
-        for model in ("", "he"):
-            words = eventually(lambda: advised(client, model))  # noqa: B023
-            assert {word.isascii() for word in words if word.isalpha()} == {not model}
+        assert "kites" in eventually(lambda: advised(client, "kites"))
+        assert "kites" not in eventually(lambda: advised(client, ""))
+        assert not any(advised(client, "he") for _ in range(20))
         for model, word in (("", "soup"), ("he", "המרק")):
             response = client.suggest("", model=model, history=["soup", "המרק"] * 2)
             assert f"history {word} " in ticket_of(response).advice

@@ -1,6 +1,6 @@
 """Which advisers a request has. That is settled before its draw."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from phrasebar.advisers.advising import Adviser
@@ -24,12 +24,20 @@ class Advisers:
         self._lexicons, self._metrics = lexicons, metrics
         self._histories = Cache(self._index, _HISTORY_MEBIBYTES)
         self.network: NetworkQueue | None = None
+        self._neural_models: Collection[str] = ()
         self._index((next(iter(lexicons)), "")).advise(EMPTY_REQUEST)  # compile before a request
 
     def start_network(self, prepared: Path) -> None:
         from phrasebar.advisers.neural.reader import Reader  # it needs the extra
 
-        self.network = NetworkQueue(reader := Reader(self._lexicons, prepared))
+        # A network that was chosen for English makes other languages' suggestions worse.
+        english = {
+            name: lexicon
+            for name, lexicon in self._lexicons.items()
+            if lexicon.vocabulary.orthography.language == "en"
+        }
+        self._neural_models = advised = english or self._lexicons
+        self.network = NetworkQueue(reader := Reader(advised, prepared))
         self._metrics.count_tokens = lambda: reader.network.tokens_read
 
     def cost(self, model: str, history: str) -> int:
@@ -40,7 +48,7 @@ class Advisers:
         self, model: str, writer_id: str, cursor: Cursor, reply_to: str, history: str
     ) -> list[Adviser]:
         advisers, counts = list[Adviser](), self._metrics.models[model].advice
-        if self.network and not cursor.is_literal:
+        if self.network and model in self._neural_models and not cursor.is_literal:
             prompt = Prompt.of(writer_id, reply_to, cursor, model)
             adviser, outcome = await self.network.ask(prompt)
             counts["neural", outcome] += 1
