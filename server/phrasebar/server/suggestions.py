@@ -52,7 +52,10 @@ class Suggester:
         self.name, self.metrics = store.model, metrics
         self.policies = Policies(lexicon, store, metrics)
         self._lexicon, self._commons = lexicon, commons
-        lexicon.vocabulary.scripts  # noqa: B018 - worked out now, and not in a request
+        # Compile, load ICU's dictionaries and list the model's scripts now, and not in a request.
+        lexicon.vocabulary.scripts  # noqa: B018
+        for cursor in filter(None, map(lexicon.read_cursor, ("กิน", "中文"))):
+            parse_request(lexicon, cursor)
         self.reseed(None)
 
     def reseed(self, seed: Sequence[int] | None) -> None:
