@@ -70,7 +70,7 @@ BLIND = {"likes likely later words": True, "likes unlikely later words": False}
 
 def without_tip(training, parent):
     """The default objective, with no error of the reward model left for its TIP term."""
-    training.predicted_rewards = training.batch.rewards
+    training.predicted_rewards = training.batch.rewards.sum(axis=1)
     return OBJECTIVES["default"](training, parent)
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 
 from phrasebar.policy.policy import REFERENCE
+from phrasebar.policy.presets import DEFAULT
 from phrasebar.trainer.estimation.batch import LoggedBatch
 from phrasebar.trainer.estimation.rewards import REWARDS
 from phrasebar.trainer.logs import schema
@@ -23,6 +24,15 @@ def test_a_word_that_could_not_be_drawn_gets_no_weight(lexicon, simulate):
         lexicon, schema.from_rows(row | change for change in changes)
     ).log_ratios(REFERENCE.vector)
     assert not np.exp(ratios).any()
+
+
+def test_some_bars_score_as_they_do_among_the_rest(lexicon, simulate, random):
+    batch = LoggedBatch(lexicon, simulate("typist", 300, DEFAULT), REWARDS["letters"])
+    rows = np.flatnonzero(random.random(len(batch)) < 0.3)
+    part, phrases = batch.take(rows), np.isin(batch.bar, rows)
+    ratios, own = (bars.log_ratios(REFERENCE.vector)[0] for bars in (batch, part))
+    assert np.allclose(own, ratios[phrases])
+    assert np.array_equal(part.values * part.shown, (batch.values * batch.shown)[phrases])
 
 
 def test_rewards(lexicon, simulate):

@@ -1,15 +1,21 @@
 """Whole training runs on simulated logs: what goes to everyone, and what has to be measured."""
 
+import time
+
 import numpy as np
 import pytest
 
 from benchmarks.gate import Deployment, Fussy, more_in_bar_than
 from phrasebar.policy.policy import REFERENCE, Policy
-from phrasebar.policy.presets import PRESETS
-from phrasebar.store.registry import Registry
+from phrasebar.policy.presets import DEFAULT, PRESETS
+from phrasebar.store.registry import Canary, Registry
 from phrasebar.store.registry_io import read_registry, update_registry
+from phrasebar.trainer.estimation.batch import LoggedBatch
 from phrasebar.trainer.estimation.estimators import Interval
-from phrasebar.trainer.gate.canary import canary_share, compare_arms, is_better
+from phrasebar.trainer.estimation.rewards import keystrokes_saved
+from phrasebar.trainer.gate.canary import canary_share, compare_arms, is_better, judge_canary
+from phrasebar.trainer.logs import schema
+from phrasebar.trainer.simulation.population import TYPIST, Population
 from phrasebar.trainer.simulation.writers import Writer
 from phrasebar.trainer.thresholds import CANARY_ERROR_RATE, GROWTH_BETWEEN_LOOKS
 from tests.support import publish, result
@@ -29,6 +35,25 @@ def test_a_dislike_that_the_reward_model_misses_is_caught_by_the_canary(deployme
     assert (second.decision, second.live) == ("rolled_back", REFERENCE.version)
     assert "since the last rollback" in deployment.night(0).reason
     assert deployment.night(1500, objective="paper").evidence["step"] <= 0.5
+
+
+def test_the_reward_model_narrows_the_interval_of_the_trainers_canary(lexicon, lines):
+    soft, sharp = DEFAULT.with_vector(DEFAULT.vector * 0.15), DEFAULT
+    logs = []
+    for seed, policy in enumerate((soft, sharp)):
+        log, _ = Population(lexicon, lines, TYPIST, seed=seed).simulate(policy, 8000)
+        logs += [row | {"cohort": f"{row['cohort']} {seed}"} for row in log.to_pylist()]
+    batch = LoggedBatch(lexicon, schema.from_rows(logs), keystrokes_saved, DEFAULT.timing)
+
+    def judge(trial, live, by_trainer):
+        canary = Canary(version=trial.version, share=0.5, since=time.time(), by_trainer=by_trainer)
+        return judge_canary(batch, len(batch), canary, trial, live)
+
+    ours, by_hand = judge(sharp, soft, True), judge(sharp, soft, False)
+    narrow, wide = (v.difference.high - v.difference.low for v in (ours, by_hand))
+    assert narrow < 0.9 * wide
+    assert ours.difference.low < by_hand.difference.value < ours.difference.high
+    assert (ours.decision, judge(soft, sharp, True).decision) == ("promoted", "rolled_back")
 
 
 def test_the_first_candidate_is_one_that_evaluate_can_answer_for(

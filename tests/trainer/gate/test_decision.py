@@ -9,6 +9,7 @@ from phrasebar.errors import ModelError
 from phrasebar.ngram.build import build_model
 from phrasebar.policy.lexicon import Lexicon
 from phrasebar.policy.policy import REFERENCE, Policy
+from phrasebar.policy.presets import DEFAULT
 from phrasebar.policy.sampler import Sampler
 from phrasebar.trainer.estimation.batch import LoggedBatch
 from phrasebar.trainer.estimation.estimators import Interval
@@ -18,8 +19,14 @@ from phrasebar.trainer.estimation.reward_model import RewardFeatures, TrainingSe
 from phrasebar.trainer.estimation.rewards import keystrokes_saved, word_accepted
 from phrasebar.trainer.fitting import trust_region
 from phrasebar.trainer.fitting.methods import OBJECTIVES
-from phrasebar.trainer.gate.decision import fit_and_judge, folds
-from phrasebar.trainer.gate.gain import Baseline, FoldFit, doubly_robust_gain, held_out_log_ratios
+from phrasebar.trainer.gate.decision import Withdrawals, fit_and_judge
+from phrasebar.trainer.gate.gain import (
+    Baseline,
+    FoldFit,
+    doubly_robust_gain,
+    folds,
+    held_out_log_ratios,
+)
 from phrasebar.trainer.logs import schema
 from phrasebar.trainer.simulation.offline import (
     read_queries,
@@ -88,6 +95,19 @@ def test_typists_teach_it_to_save_keystrokes(lexicon, lines, simulate, random):
         for p in (REFERENCE, learned)
     )
     assert after > before + 0.003
+
+
+def test_word_weights_that_predict_better_get_a_canary_of_their_own(lexicon, lines):
+    """The fit itself finds nothing here, so only the likelihood can speak for them."""
+    text = [f"{line[:30]} hunter" for line in lines]
+    log, _ = Population(lexicon, text, "typist", 100).simulate(DEFAULT, 6000)
+    batch = LoggedBatch(lexicon, log, keystrokes_saved, DEFAULT.timing)
+    fresh, after_a_rollback = (
+        fit_and_judge(batch, DEFAULT, lambda _, parent: parent, Withdrawals(count=count))
+        for count in (0, 1)
+    )
+    assert (fresh.publish, fresh.canary_share, after_a_rollback.publish) == (True, 0.5, False)
+    assert fresh.candidate.words["hunter"] > 0
 
 
 @pytest.mark.parametrize(

@@ -24,14 +24,12 @@ from phrasebar.trainer.fitting.methods import OBJECTIVES
 from phrasebar.trainer.gate.canary import judge_canary
 from phrasebar.trainer.gate.comparison import PERIODS, Comparison, compare, tally
 from phrasebar.trainer.gate.decision import Verdict, Withdrawals, fit_and_judge
-from phrasebar.trainer.logs import schema
 from phrasebar.trainer.logs.archive import Archive
 from phrasebar.trainer.logs.reader import Window, count_outcomes, read_log
 from phrasebar.trainer.report.page import Summary, write_report
 from phrasebar.trainer.timing.from_log import learn_from_log
 from phrasebar.trainer.timing.from_text import learn_from_text
 
-_WORDS_PER_BAR = 7  # drawn, for each of `max_bars`: long phrases take time and memory in proportion
 _PAUSED = "publishing is paused since a rollback: see `policy resume`"
 
 Learn = Callable[[LoggedBatch, Policy, Withdrawals], Verdict]
@@ -131,12 +129,6 @@ class Trainer:
         until = time.time() - self._plan.settle
         window = Window(since, until, rollout_ms, events.issued_since(self._store, until))
         table, bars = read_log(self._archive.path, window, self._plan.max_bars, policy.version)
-        words, most = (
-            len(schema.Columns(table).log_propensities),
-            _WORDS_PER_BAR * self._plan.max_bars,
-        )
-        if words > most:
-            table = table.filter(np.random.default_rng(0).random(len(table)) < most / words)
         log.info("read the archive", extra={"bars": bars, "sampled": len(table)})
         return LoggedBatch(self._lexicon, table, self._reward(policy), policy.timing), bars
 

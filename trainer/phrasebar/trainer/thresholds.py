@@ -27,6 +27,9 @@ FEWEST_BARS = 500
 FOLDS = 3
 STEPS = (0.25, 0.5, 1.0)  # shares of the way from the live policy to the fit
 OVERRULING_LEVEL = 0.99  # for whole-bar weights against phrase weights; each step looks again
+# Nats per 1,000 bars. New word weights that add less would hold a canary up for days: for typists
+# it is about a tenth of a point of keystrokes.
+LEAST_LIKELIHOOD_GAIN = 3.0
 
 # Checks of the log.
 FEWEST_IGNORED = 0.01  # the share of bars

@@ -30,6 +30,7 @@ class Bars:
     ) -> None:
         """`words` spells the drawn words, and `prefixes` has one for each bar."""
         self.space, self.lexicon, self._phrases = space, space.lexicon, drawn.phrases
+        self._words, self._prefixes, self._reward = words, prefixes, reward
         self.log_propensities = drawn.log_propensities
         self.phrases = drawn.phrases.counts  # per bar
         self.bar = np.repeat(np.arange(len(self)), self.phrases)  # per phrase
@@ -45,6 +46,21 @@ class Bars:
 
     def __len__(self) -> int:
         return len(self.phrases)
+
+    def take(self, rows: Array) -> "Bars":
+        """Some of the bars, with a rescorer of their own. `rows` must rise."""
+        phrases, (ids, lengths, counts) = np.isin(self.bar, rows), self._phrases
+        words = phrases.repeat(lengths)
+        drawn = Drawn(
+            Phrases(ids[phrases], lengths[phrases], counts[rows]),
+            self.log_propensities[words],
+            self.shown[phrases].sum(axis=1),
+        )
+        part = Bars(
+            self.space, drawn, self._words.filter(words), self._prefixes.take(rows), self._reward
+        )
+        part.queries, part.timing_log_ratios = self.queries.take(rows), self.timing_log_ratios[rows]
+        return part
 
     @cached_property
     def rescorer(self) -> Rescorer:

@@ -31,17 +31,14 @@ class LoggedBatch(Bars):
         log: schema.Log,
         reward: Reward = word_accepted,
         timing: Timing | None = None,
-        is_checked: bool = False,
     ) -> None:
         """`timing` is that of the policies to be scored."""
-        if not is_checked:
-            schema.check_shape(log)
-        self.log, self._reward, self._timing = log, reward, timing
+        schema.check_shape(log)
+        self.log, self._timing = log, timing
         self.columns = columns = schema.Columns(log)
         self.is_imported = schema.IMPORTED in pc.unique(log["policy_version"]).to_pylist()
         # Per bar. Bars with no cohort share a number.
         self.cohort = np.asarray(log["cohort"].combine_chunks().dictionary_encode().indices)
-        self._prefixes = log["prefix"].combine_chunks()
 
         split = pc.split_pattern(pc.list_flatten(log["phrases"]), " ")
         words, lengths = pc.list_flatten(split).combine_chunks(), _lengths(split)
@@ -51,12 +48,15 @@ class LoggedBatch(Bars):
         ids[positions < lengths[:, None]] = encoded[np.asarray(distinct.indices)]
         phrases = Phrases(ids, lengths, _lengths(log["phrases"]))
         drawn = Drawn(phrases, columns.log_propensities, columns.shown)
-        super().__init__(FeatureSpace(lexicon), drawn, words, self._prefixes, reward)
+        super().__init__(
+            FeatureSpace(lexicon), drawn, words, log["prefix"].combine_chunks(), reward
+        )
 
         self.first_words = ids[:, 0]
         chosen = self.slot == columns.phrase[self.bar]
         self.accepted = chosen[:, None] & (positions < columns.words_accepted[self.bar, None])
         self.rewards = self.values * self.accepted
+        self._last_ratios = "", np.empty(0)
 
     def with_words(self, keys: Iterable[str]) -> Self:
         """The same bars, for policies that may weigh these words and pairs too."""
@@ -67,18 +67,11 @@ class LoggedBatch(Bars):
         vars(batch).pop("rescorer", None)
         return batch
 
-    def take(self, rows: Array) -> "LoggedBatch":
-        part = LoggedBatch(
-            self.lexicon, self.log.take(rows), self._reward, self._timing, is_checked=True
-        )
-        part.space, part.queries = self.space, self.queries.take(rows)
-        part.timing_log_ratios = self.timing_log_ratios[rows]
-        return part
-
     def ratios_of(self, policy: Policy) -> Array:
-        """ln(p / q) for each word."""
-        batch = self.with_words(policy.words)
-        return batch.log_ratios(batch.space.vector(policy))[0]
+        """ln(p / q) for each word. The batch must have the policy's words: see `with_words`."""
+        if self._last_ratios[0] != policy.version:  # several checks ask about each in turn
+            self._last_ratios = policy.version, self.log_ratios(self.space.vector(policy))[0]
+        return self._last_ratios[1]
 
     @cached_property
     def queries(self) -> Queries:  # type: ignore[override]

@@ -43,7 +43,7 @@ class Evaluation:
 
 
 def phrase_log_weights(batch: LoggedBatch, policy: Policy, weighting: str) -> Array:
-    return WEIGHTINGS[weighting].of_phrases(batch, batch.ratios_of(policy))
+    return WEIGHTINGS[weighting].of_phrases(batch, batch.with_words(policy.words).ratios_of(policy))
 
 
 def evaluate(
@@ -78,7 +78,8 @@ def evaluate(
 
 def evaluate_at_m(batch: LoggedBatch, sample_weight: Array, policy: Policy) -> Evaluation:
     """What `phrasebar evaluate` would say of a policy by default."""
-    return evaluate(batch, phrase_log_weights(batch, policy, USUAL_WEIGHTING), sample_weight, [M])
+    log_weights = WEIGHTINGS[USUAL_WEIGHTING].of_phrases(batch, batch.ratios_of(policy))
+    return evaluate(batch, log_weights, sample_weight, [M])
 
 
 def check_model(batch: LoggedBatch) -> None:

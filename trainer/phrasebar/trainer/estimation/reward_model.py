@@ -20,7 +20,7 @@ from phrasebar.trainer.estimation.word_offsets import Evidence, expected_counts
 _RAREST = 1e-9
 _MOST_BARS = 15_000  # ample for the coefficients; the offsets learn from all
 _MOST_STARTS = 10_000
-_OFFSET_ROUNDS = 4
+_OFFSET_ROUNDS = 2
 _MANY = (2, 3, 4)  # words of one kind in a phrase
 
 Batch = TypeVar("Batch", bound=Bars)
@@ -32,13 +32,14 @@ class RewardFeatures(Generic[Batch]):
     def __init__(self, batch: Batch) -> None:
         self.batch = batch
         draws = batch.rescorer.draws
-        self._words, self._marks = batch.spread(draws.word), batch.spread(draws.marks)[:, 0]
+        self._words, is_first = batch.spread(draws.word), np.nonzero(batch.drawn)[1] == 0
+        self._marks = draws.marks[is_first]
         self._evidence = [batch.spread(column) for column in draws.evidence.T.astype(np.float32)]
         self._matrix = matrix = word_matrix(batch.lexicon.vocabulary).astype(np.float32)
         # The numbers of each word, and of each first word's pair, among the keys of batch.space.
         self.word_keys = batch.space.number_of_word[self._words]
-        self.pair_keys = batch.spread(draws.pair)[:, 0]
-        self._log_odds = _base_log_odds(batch)
+        self.pair_keys = draws.pair[is_first]
+        self._log_odds = _base_log_odds(batch).astype(np.float32)
 
         counts = np.zeros((len(batch.bar), matrix.shape[1]), np.float32)
         for words, shown in zip(self._words.T, batch.shown.T, strict=True):
@@ -101,8 +102,15 @@ class RewardModel(NamedTuple):
 class TrainingSet:
     """The bars that one fit learns from."""
 
-    def __init__(self, features: RewardFeatures[LoggedBatch], sample_weight: Array) -> None:
+    def __init__(
+        self,
+        features: RewardFeatures[LoggedBatch],
+        sample_weight: Array,
+        rough_offsets: Array | None = None,
+    ) -> None:
+        """With `rough_offsets`, the coefficients leave to the words what is particular to them."""
         self.features, self.batch, self.sample_weight = features, features.batch, sample_weight
+        self._rough_offsets = rough_offsets
 
     def sample(self, most: int) -> Array:
         """The rows of up to this many of its bars, in order."""
@@ -115,7 +123,7 @@ class TrainingSet:
         features, batch = self.features, self.batch
         model = RewardModel(self._coefficients, np.zeros(len(batch.space.keys) + 1))
         at_start = np.flatnonzero(self.sample_weight * (batch.columns.prefix == ""))
-        some = np.random.default_rng(0).permutation(at_start)[:_MOST_STARTS]
+        some = np.sort(np.random.default_rng(0).permutation(at_start)[:_MOST_STARTS])
         starts = batch.take(some) if len(some) and batch.is_completion.any() else None
         for numbers in (features.word_keys[:, 0], features.pair_keys):
             evidence = Evidence(batch, numbers, self.sample_weight[batch.bar])
@@ -131,6 +139,15 @@ class TrainingSet:
             model = model._replace(offsets=earlier + own)
         return model
 
+    def log_likelihoods(self, offsets: Array) -> Array:
+        """For each bar, ln of the chance of the first word taken, or of none."""
+        chances = _chances(self.features, self._utilities[:, :1], offsets)[:, 0]
+        batch, taken = self.batch, self.batch.accepted[:, 0]
+        outcome = np.where(
+            batch.per_bar(taken), batch.per_bar(chances * taken), 1 - batch.per_bar(chances)
+        )
+        return np.asarray(np.log(outcome.clip(min=_RAREST)))
+
     @cached_property
     def _utilities(self) -> Array:
         return _utilities(self.features, self._coefficients)
@@ -144,6 +161,9 @@ class TrainingSet:
         design = np.concatenate(
             [self.features.design(phrases[positions == k], k) for k in range(reached.shape[1])]
         )
+        if (offsets := self._rough_offsets) is not None:
+            pairs = self.features.pair_keys[phrases] * (positions == 0)
+            design[:, 0] += offsets[self.features.word_keys[phrases, positions]] + offsets[pairs]
         bars = batch.bar[phrases]
         # First words of one bar are one choice; each later word is a choice of its own.
         choice = np.cumsum((positions > 0) | (np.diff(bars, prepend=-1) != 0)) - 1
@@ -152,21 +172,24 @@ class TrainingSet:
 
     @cached_property
     def predicted_rewards(self) -> Array:
-        """The reward model's prediction for every word of the batch, held out or not."""
-        return (
-            _chances(self.features, self._utilities, self.reward_model.offsets) * self.batch.values
-        )
+        """The reward model's prediction for every phrase of the batch, held out or not."""
+        return _rewards(self.features, self._utilities, self.reward_model.offsets)
 
 
 def predict_rewards(features: RewardFeatures[Any], model: RewardModel) -> Array:
-    """Each word's value times its chance of being accepted."""
-    utilities = _utilities(features, model.coefficients)
-    return np.asarray(_chances(features, utilities, model.offsets) * features.batch.values)
+    return _rewards(features, _utilities(features, model.coefficients), model.offsets)
+
+
+def _rewards(features: RewardFeatures[Any], utility: Array, offsets: Array) -> Array:
+    """For each phrase, the sum of each word's value times its chance of being accepted."""
+    return np.asarray(
+        np.einsum("ij,ij->i", _chances(features, utility, offsets), features.batch.values)
+    )
 
 
 def _utilities(features: RewardFeatures[Any], coefficients: Array) -> Array:
     batch, coefficients = features.batch, coefficients.astype(np.float32)
-    utility = np.full(batch.shown.shape, -np.inf)
+    utility = np.full(batch.shown.shape, -np.inf, np.float32)
     for position, shown in enumerate(batch.shown.T):
         for phrases in np.array_split(np.flatnonzero(shown), len(shown) // 20_000 + 1):
             utility[phrases, position] = features.design(phrases, position) @ coefficients
@@ -174,8 +197,9 @@ def _utilities(features: RewardFeatures[Any], coefficients: Array) -> Array:
 
 
 def _chances(features: RewardFeatures[Any], utility: Array, offsets: Array) -> Array:
-    batch, utility = features.batch, utility + offsets[features.word_keys[:, : utility.shape[1]]]
+    batch, keys = features.batch, features.word_keys[:, : utility.shape[1]]
+    utility = utility + offsets.astype(np.float32)[keys]
     weight = np.exp((utility[:, 0] + offsets[features.pair_keys]).clip(max=50))
-    chances = expit(utility)
+    chances = expit(utility, out=utility)
     chances[:, 0] = weight / (1 + batch.per_bar(weight))[batch.bar]
-    return np.asarray(chances.cumprod(axis=1))
+    return np.asarray(chances.cumprod(axis=1, out=chances))

@@ -2,7 +2,7 @@
 
 An offset is ln((acceptances + ½) / (expected + ½)) over the bars that showed the word first. That
 cannot tell that a word which is taken late should have been offered sooner. But a word was written
-at least as often as it was completed, so that count against the model's gives a floor.
+at least as often as it was taken, so that count against the model's gives a floor.
 
 The cohorts that say most are left out, so a few writers can neither plant a word nor leak one.
 """
@@ -14,6 +14,7 @@ from phrasebar.compiled import Array
 from phrasebar.ngram.vocabulary import END_ID
 from phrasebar.policy.features import BASE_WEIGHTS
 from phrasebar.policy.policy import MOST_PAIRS
+from phrasebar.trainer.estimation.bars import Bars
 from phrasebar.trainer.estimation.batch import LoggedBatch
 from phrasebar.trainer.thresholds import COHORTS_FOR_A_WORD, COHORTS_LEFT_OUT
 
@@ -58,16 +59,13 @@ class Evidence:
         self._key, self._size = cells // len(batch), len(batch.space.keys) + 1
         self._rank = np.arange(len(cells)) - np.searchsorted(self._key, self._key)
         self._taken = np.bincount(self._cell, batch.accepted[rows, 0])
-        self._completed = np.bincount(
-            self._cell, (batch.accepted[:, 0] & batch.is_completion)[rows]
-        )
         self._is_common = np.bincount(self._key, self._taken > 0, self._size) >= COHORTS_FOR_A_WORD
 
     def floors(self, written: Array) -> Array:
         """By number, given how often the model expects each to be written. Most are −∞."""
-        kept = self._without_the_largest(self._completed)
-        completed = np.bincount(self._key[kept], self._completed[kept], self._size)
-        floors = np.log((completed + PRIOR) / (written + PRIOR))
+        kept = self._without_the_largest(self._taken)
+        taken = np.bincount(self._key[kept], self._taken[kept], self._size)
+        floors = np.log((taken + PRIOR) / (written + PRIOR))
         return np.where(self._is_common & (floors > 0), floors, -np.inf)
 
     def log_ratios(self, chances: Array, offsets: Array) -> Array:
@@ -89,7 +87,7 @@ class Evidence:
         return np.asarray(np.lexsort((-per_cell, self._key))[self._rank >= COHORTS_LEFT_OUT])
 
 
-def expected_counts(starts: LoggedBatch, offsets: Array) -> Array:
+def expected_counts(starts: Bars, offsets: Array) -> Array:
     """By number: how often the base model, with these offsets, begins these bars with each."""
     rescorer, is_first = starts.rescorer, np.zeros(starts.drawn.shape)
     is_first[starts.slot == 0, 0] = 1

@@ -23,7 +23,7 @@ CALLS_PER_STEP = 15
 SOFTENING = 0.7  # new bars come from a softer policy, since a sharp one shows few alternatives
 COPIES = 3  # bars drawn for each context, which serve as one another's baseline
 FEWEST_CONTEXTS, MOST_CONTEXTS = 1200, 3000
-MOST_RESIDUAL_BARS = 15_000
+MOST_RESIDUAL_BARS, MOST_RESIDUAL_WORDS = 15_000, 120_000
 L2_PENALTY = 2.0  # in bars' worth of reward per squared step from the parent
 IMPORTED_L2_PENALTY = 0.005  # the same, as a share of the reward
 
@@ -32,7 +32,7 @@ Fit = Callable[[TrainingSet, Policy], Policy]
 
 def fit_paper(training: TrainingSet, parent: Policy) -> Policy:
     """Maximise Eq. 4. It is not concave, so the start matters: this climbs from the parent."""
-    return _fit_tip(training, training.batch.rewards, parent, l2=0.0)
+    return _fit_tip(training, training.batch.rewards.sum(axis=1), parent, l2=0.0)
 
 
 def fit_default(training: TrainingSet, parent: Policy) -> Policy:
@@ -48,11 +48,16 @@ def fit_default(training: TrainingSet, parent: Policy) -> Policy:
 OBJECTIVES: dict[str, Fit] = {"default": fit_default, "paper": fit_paper}
 
 
+def with_words_for(fit: Fit, batch: LoggedBatch, parent: Policy) -> LoggedBatch:
+    """The bars, with room for each word and pair that a fit may weigh. Eq. 4 adds none."""
+    return batch.with_words([*parent.words, *([] if fit is fit_paper else common_keys(batch))])
+
+
 def fit_whole(
     batch: LoggedBatch, parent: Policy, fit: Fit, included: Array | bool = True
 ) -> Policy:
     """One fit on all the included bars, within the trust region, and with no gate."""
-    batch = batch.with_words([*parent.words, *common_keys(batch)])
+    batch = with_words_for(fit, batch, parent)
     check_model(batch)
     sample_weight = capped_sample_weight(batch.cohort, np.ones(len(batch), bool) & included)
     fits = batch.space.vector(fit(TrainingSet(RewardFeatures(batch), sample_weight), parent))[None]
@@ -74,8 +79,10 @@ def _fit_doubly_robust(training: TrainingSet, parent: Policy) -> Policy:
     batch, sample_weight, random = training.batch, training.sample_weight, np.random.default_rng(0)
     bars, start = sample_weight.sum(), batch.space.vector(parent)
     mean_reward = (sample_weight[batch.bar] @ batch.rewards).sum() / bars
-    rows = training.sample(MOST_RESIDUAL_BARS)
-    part, errors = _weighted(training, rows, batch.rewards - training.predicted_rewards)
+    rows = training.sample(
+        min(MOST_RESIDUAL_BARS, MOST_RESIDUAL_WORDS * len(batch) // batch.drawn.sum())
+    )
+    part, errors = _weighted(training, rows, batch.rewards.sum(axis=1) - training.predicted_rewards)
     residuals = Rewarded(part, errors / (mean_reward * sample_weight[rows].sum()))
     contexts = int(np.clip(bars / 4, FEWEST_CONTEXTS, MOST_CONTEXTS))
     # An offset is in nats, as `lm`'s feature is. The fit begins with them taken at their word.
@@ -97,12 +104,12 @@ def _fit_doubly_robust(training: TrainingSet, parent: Policy) -> Policy:
 def _weighted(training: TrainingSet, rows: Array, rewards: Array) -> Rewarded:
     """Some of its bars, apart, so that folds can be fitted at once."""
     bar = training.batch.bar
-    per_phrase = rewards.sum(axis=1) * training.sample_weight[bar]
+    per_phrase = rewards * training.sample_weight[bar]
     return Rewarded(training.batch.take(rows), per_phrase[np.isin(bar, rows)])
 
 
 def _advantages(drawn: Bars, rewards: Array) -> Array:
     """Each phrase's reward, less the mean for its slot in its context."""
-    group, totals = drawn.bar // COPIES * MAX_SLOTS + drawn.slot, rewards.sum(axis=1)
-    means = np.bincount(group, totals)[group] / np.bincount(group)[group]
-    return np.asarray((totals - means) * COPIES / (COPIES - 1))
+    group = drawn.bar // COPIES * MAX_SLOTS + drawn.slot
+    means = np.bincount(group, rewards)[group] / np.bincount(group)[group]
+    return np.asarray((rewards - means) * COPIES / (COPIES - 1))

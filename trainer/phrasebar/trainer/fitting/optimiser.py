@@ -22,7 +22,8 @@ def maximise(
 ) -> Array:
     """Maximise objective − l2 · |step|², where the step is from `parent`, in `_step_basis`.
 
-    The weights of words and pairs move together: `words` come in, and the parent's go out.
+    The weights of words and pairs move together, from the parent's to `words` at the most. Those
+    were estimated on the bars that the objective sees, so it would always ask for more of them.
     """
     basis, dense = _step_basis(parent, words), len(FEATURES)
     lowest, highest = (
@@ -30,24 +31,30 @@ def maximise(
         for bounds, limit in zip((LOWEST, HIGHEST), WEIGHT_RANGE, strict=True)
     )
 
+    def wanted_at(step: Array) -> Array:
+        """Sharpening scales the new weights of words too."""
+        return np.asarray(parent + basis @ step + step[0] * step[-1] * basis[:, -1])
+
     def loss(step: Array) -> tuple[float, Array]:
-        wanted = parent + basis @ step
+        wanted = wanted_at(step)
         weights = wanted.clip(lowest, highest)
         value, gradient = objective(weights)
         gradient = gradient * (np.abs(wanted - weights) < 1e-9) @ basis
+        gradient[[0, -1]] += gradient[-1] * step[[-1, 0]]
         return float(l2 * step @ step) - value, 2 * l2 * step - gradient
 
+    first = np.linalg.lstsq(basis, start - parent)[0]
+    first[-1] /= 1 + first[0]
     sharpening = tuple((limit - parent[0]) / basis[0, 0] for limit in LM_RANGE)
     result = minimize(
         loss,
-        np.linalg.lstsq(basis, start - parent)[0],
+        first,
         jac=True,
         method="L-BFGS-B",
-        # Words never move against their evidence, which would raise those that lack it.
-        bounds=[sharpening, *[(None, None)] * (dense - 1), (0, None), (0, 1)],
+        bounds=[sharpening, *[(None, None)] * (dense - 1), (0, 1)],
         options={"maxfun": calls, "ftol": 1e-6},
     )
-    return np.asarray((parent + basis @ result.x).clip(lowest, highest))
+    return np.asarray(wanted_at(result.x).clip(lowest, highest))
 
 
 def _step_basis(weights: Array, words: Array | None) -> Array:
@@ -57,11 +64,11 @@ def _step_basis(weights: Array, words: Array | None) -> Array:
     Marks touch few words, so they take longer steps.
     """
     dense = len(FEATURES)
-    basis = np.zeros((len(weights), dense + 2))
+    basis = np.zeros((len(weights), dense + 1))
     basis[:dense, :dense] = (
         np.diag(np.where(np.isin(FEATURES, MARK_FEATURES), 5.0, 1.0)) * weights[0] / 2
     )
     basis[:, 0] = weights
     if words is not None:
-        basis[dense:, -2], basis[dense:, -1] = words, -weights[dense:]
+        basis[dense:, -1] = words - weights[dense:]
     return basis

@@ -2,6 +2,7 @@
 
 import math
 import time
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -12,7 +13,9 @@ from phrasebar.store.registry import Canary
 from phrasebar.trainer import thresholds
 from phrasebar.trainer.estimation.batch import LoggedBatch, capped_sample_weight
 from phrasebar.trainer.estimation.estimators import Interval, jackknife
+from phrasebar.trainer.estimation.reward_model import RewardFeatures
 from phrasebar.trainer.estimation.rewards import letters_saved, unit_of
+from phrasebar.trainer.gate import gain as gains
 from phrasebar.trainer.thresholds import CANARY_SHARES, FEWEST_BARS_PER_ARM, FEWEST_COHORTS_PER_ARM
 
 
@@ -53,39 +56,83 @@ def judge_canary(
         reason = f"each side of the canary needs {needs}"
     elif bars < thresholds.GROWTH_BETWEEN_LOOKS * canary.bars_at_last_look:
         reason = "too few bars have come since the canary was last tested"
+    elif (look := _look(batch, arms, canary, trial, live)).decision != "waiting":
+        return look
     else:
-        rewards, units, unit = _measure(batch, trial, live)
-        difference = compare_arms(batch.cohort, rewards, units, arms, canary.looks + 1)
-        reason = f"canary {canary.version} differs from the rest by {difference} {unit}"
-        usual = rewards[arms[1]].sum() / units[arms[1]].sum()
-        if is_better(difference, thresholds.TOLERATED_LOSS * usual * canary.by_trainer):
-            return CanaryVerdict("promoted", reason, difference, unit)
-        if difference.high < 0:
-            return CanaryVerdict("rolled_back", reason, difference, unit)
+        _, reason, difference, unit = look
     overdue = time.time() - canary.since > thresholds.LONGEST_CANARY_DAYS * 86400
     return CanaryVerdict("abandoned" if overdue else "waiting", reason, difference, unit)
+
+
+def _look(
+    batch: LoggedBatch, arms: list[Array], canary: Canary, trial: Policy, live: Policy
+) -> CanaryVerdict:
+    """The trainer's weights are judged for like requests, and the plain difference has a veto.
+
+    A better policy leaves fewer and harder requests, which hides much of its gain per bar.
+    """
+    rewards, units, unit = _measure(batch, trial, live)
+    compare = partial(compare_arms, batch.cohort, units=units, arms=arms, look=canary.looks + 1)
+    plain = difference = compare(rewards)
+    if canary.by_trainer and trial.timing == live.timing and plain.high >= 0:
+        errors, predicted = _explained(batch, trial, live, arms[0] | arms[1])
+        difference = compare(errors, predicted=predicted)
+    reason = f"canary {canary.version} differs from the rest by {difference} {unit}"
+    if difference is not plain:
+        reason += f" for like requests, and by {plain.value:.3f} in all"
+    usual = rewards[arms[1]].sum() / units[arms[1]].sum()
+    tolerated_loss = thresholds.TOLERATED_LOSS * usual * canary.by_trainer
+    if plain.value > 0 and is_better(difference, tolerated_loss):
+        return CanaryVerdict("promoted", reason, difference, unit)
+    return CanaryVerdict(
+        "rolled_back" if difference.high < 0 else "waiting", reason, difference, unit
+    )
 
 
 def is_better(difference: Interval, tolerated_loss: float) -> bool:
     """Probably better, and surely no worse than is tolerated.
 
-    To be sure of a gain of 2% takes 200,000 bars. The trainer's candidates have shown one on
+    To be sure of a gain of 2% takes 200,000 bars. The trainer's candidates have done better on
     held-out writers already, so for them it is enough to rule out harm.
     """
     return difference.low > -max(tolerated_loss, 0) and difference.value + difference.low > 0
 
 
 def compare_arms(
-    cohort: Array, rewards: Array, units: Array, arms: list[Array], look: int
+    cohort: Array,
+    rewards: Array,
+    units: Array,
+    arms: list[Array],
+    look: int,
+    predicted: Array | float = 0.0,
 ) -> Interval:
-    """Σ rewards / Σ units in the first arm, less the second's.
+    """Σ rewards / Σ units in the first arm, less the second's; plus the mean of `predicted`.
 
     Look k spends 1 / (k (k + 1)) of the error rate, and these add up to 1 however many there are.
     """
     weights = [capped_sample_weight(cohort, arm) for arm in arms]
-    sums = np.array([np.bincount(cohort, w * x) for w in weights for x in (rewards, units)])
+    columns = [w * x for w in weights for x in (rewards, units)]
+    columns += [(weights[0] + weights[1]) * x for x in (predicted, 1)]
+    sums = np.array([np.bincount(cohort, column) for column in columns])
     level = 1 - thresholds.CANARY_ERROR_RATE / (look * (look + 1))
-    return jackknife(lambda total: total[0] / total[1] - total[2] / total[3], sums, level)
+    return jackknife(lambda t: t[0] / t[1] - t[2] / t[3] + t[4] / t[5], sums, level)
+
+
+def _explained(
+    batch: LoggedBatch, trial: Policy, live: Policy, included: Array
+) -> tuple[Array, Array]:
+    """For each bar, r − r̂; and r̂ of a new bar from the trial policy, less r̂ of one from the live.
+
+    The reward model is a control variate. It takes out how hard each request was. What
+    it gets wrong about a policy stays in the errors of that policy's side.
+    """
+    batch = batch.with_words([*trial.words, *live.words])
+    parts = gains.split(RewardFeatures(batch), trial, included, included)
+    new, old = (
+        gains.predict(batch, [part._replace(policy=policy) for part in parts]).redrawn
+        for policy in (trial, live)
+    )
+    return batch.per_bar(gains.held_out_errors(batch, parts)), new - old
 
 
 def _measure(batch: LoggedBatch, trial: Policy, live: Policy) -> tuple[Array, Array, str]:

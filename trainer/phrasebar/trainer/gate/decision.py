@@ -2,12 +2,14 @@
 
 Cohorts are split into folds. Each fold's bars judge a fit that never saw its writers, so the
 whole log serves as held-out data; the candidate is the mean of those fits. It goes to everyone
-only if logged reward alone shows its gain, and otherwise to a canary.
+only if logged reward alone shows its gain, and otherwise to a canary, which may also take the word
+offsets of the whole log.
 """
 
 import dataclasses
+import itertools
 import logging
-import zlib
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -24,15 +26,16 @@ from phrasebar.trainer.estimation.estimators import Interval
 from phrasebar.trainer.estimation.evaluation import check_model, evaluate_at_m
 from phrasebar.trainer.estimation.reward_model import RewardFeatures, TrainingSet
 from phrasebar.trainer.estimation.rewards import unit_of
-from phrasebar.trainer.estimation.word_offsets import common_keys
 from phrasebar.trainer.fitting import trust_region
-from phrasebar.trainer.fitting.methods import Fit
+from phrasebar.trainer.fitting.methods import Fit, fit_paper, with_words_for
 from phrasebar.trainer.gate import gain as gains
 from phrasebar.trainer.gate import log_checks
 from phrasebar.trainer.gate.canary import canary_share
 from phrasebar.trainer.gate.gain import Baseline, FoldFit
 from phrasebar.trainer.logs import schema
 from phrasebar.trainer.thresholds import FEWEST_BARS, FEWEST_COHORTS, FOLDS, M
+
+_LARGE_LOG = 600_000  # drawn words
 
 log = logging.getLogger(__name__)
 
@@ -67,11 +70,6 @@ class Withdrawals:
     count: int = 0  # under this live policy; each halves the step that a canary may take
 
 
-def folds(log: schema.Log, count: int) -> Array:
-    """Each row's fold. A cohort stays in the same one from run to run."""
-    return np.array([zlib.crc32(cohort.encode()) % count for cohort in schema.Columns(log).cohort])
-
-
 def screen(
     batch: LoggedBatch, live: Policy, withdrawals: Withdrawals, usable: Array | bool = True
 ) -> tuple[Array, Array, str]:
@@ -99,38 +97,90 @@ def fit_and_judge(
     batch: LoggedBatch, live: Policy, fit: Fit, withdrawals: Withdrawals = Withdrawals()
 ) -> Verdict:
     """Fit on bars from any policy; judge on the live one's, where its reward needs no estimate."""
-    batch = batch.with_words([*live.words, *common_keys(batch)])
     plausible, judging, objection = screen(batch, live, withdrawals)
     if objection:
         return Verdict(False, objection)
-    features, fold = RewardFeatures(batch), folds(batch.log, FOLDS)
     log.info("fitting", extra={"bars": len(batch)})
-
-    def fit_without(held: int) -> FoldFit:
-        training = TrainingSet(
-            features, capped_sample_weight(batch.cohort, plausible & (fold != held))
-        )
-        return FoldFit(fit(training, live), training, judging & (fold == held))
-
-    fitted = [held for held in range(FOLDS) if (plausible & (fold != held)).any()]
-    with ThreadPoolExecutor(FOLDS) as threads:  # the kernels let go of the interpreter lock
-        fold_fits = list(progress(threads.map(fit_without, fitted), "fitting", len(fitted)))
+    batch = with_words_for(fit, batch, live)
+    features = RewardFeatures(batch)
+    fold_fits = _fit_each(gains.split(features, live, plausible, judging), fit)
 
     log.info("judging", extra={"bars": int(judging.sum())})
     baseline = Baseline.of(batch, live, fold_fits)
     sample_weight = capped_sample_weight(batch.cohort, judging)
     if log_checks.favours_the_accepted(batch, sample_weight, baseline.prediction):
         return Verdict(False, "reporting looks skewed: the bars are not a fair sample of the draws")
-    verdict = _longest_sure_step(batch, sample_weight, live, fold_fits, baseline, withdrawals)
+    evaluated = partial(evaluate_at_m, batch, sample_weight)
+    if doubts := evaluated(live).doubts:
+        return Verdict(False, f"with this model the log cannot judge any policy: {doubts[0]}")
+    is_covered = trust_region.coverage_limit(batch, sample_weight, live)
+
+    def allows(policy: Policy) -> bool:
+        return is_covered(policy) and not evaluated(policy).doubts
+
+    fits = np.array([batch.space.vector(fold_fit.policy) for fold_fit in fold_fits])
+    fits = trust_region.project(batch, live, fits, allows)
+    verdict = _longest_sure_step(batch, sample_weight, live, fits, fold_fits, baseline, withdrawals)
+    is_proven = verdict.publish and not verdict.canary_share
+    if fit is not fit_paper and not is_proven and not withdrawals.count:
+        closer = gains.likelihood_gain(batch, sample_weight, fold_fits, live)
+        if closer.low > thresholds.LEAST_LIKELIHOOD_GAIN:
+            rough = np.mean([fold.training.reward_model.offsets for fold in fold_fits], axis=0)
+            whole = TrainingSet(features, capped_sample_weight(batch.cohort, plausible), rough)
+            verdict = _with_all_words(verdict, closer, whole, live, allows)
     verdict.evidence["bars_fitted"] = int(plausible.sum())
     verdict.evidence["cohorts_set_aside"] = batch.count_cohorts(~plausible)
     return verdict
+
+
+def _fit_each(parts: list[FoldFit], fit: Fit) -> list[FoldFit]:
+    """Side by side: the kernels let go of the interpreter lock.
+
+    Each further thread keeps some 300 MB, so this one works too, and a large log gets only one.
+    """
+
+    def fitted(part: FoldFit) -> FoldFit:
+        return part._replace(policy=fit(part.training, part.policy))
+
+    own = 2 if parts[0].training.batch.drawn.sum() > _LARGE_LOG else 1
+    with ThreadPoolExecutor(FOLDS) as threads:
+        results = itertools.chain(map(fitted, parts[:own]), threads.map(fitted, parts[own:]))
+        return list(progress(results, "fitting", len(parts)))
+
+
+def _with_all_words(
+    verdict: Verdict,
+    closer: Interval,
+    whole: TrainingSet,
+    live: Policy,
+    allows: Callable[[Policy], bool],
+) -> Verdict:
+    """Give the candidate, or else the live policy, the word offsets of the whole log.
+
+    Most words are rare, so the mean of the folds' offsets loses much of what the log knows. And
+    reweighting is too noisy to show what one table adds to another, which a canary can.
+    """
+    batch, start = whole.batch, verdict.candidate if verdict.publish and verdict.candidate else live
+    wanted = start.weights["lm"] * whole.reward_model.offsets[1:]
+    fits = trust_region.project(batch, start, np.concatenate([start.vector, wanted])[None], allows)
+    candidate = batch.space.policy(start, fits[0])
+    nats = trust_region.exploration(batch, candidate)
+    if candidate.version == start.version or nats < thresholds.EXPLORATION_FLOOR:
+        return verdict
+    if not verdict.publish:
+        unit = "nats per 1,000 bars"
+        reason = f"word weights that predict better, and have to be measured: {closer} {unit}"
+        evidence = {"estimator": gains.LIKELIHOOD}
+        verdict = Verdict(True, reason, None, closer, evidence, thresholds.CANARY_SHARES[-1], unit)
+    verdict.evidence["exploration"] = nats
+    return dataclasses.replace(verdict, candidate=candidate)
 
 
 def _longest_sure_step(
     batch: LoggedBatch,
     sample_weight: Array,
     live: Policy,
+    fits: Array,
     fold_fits: list[FoldFit],
     baseline: Baseline,
     withdrawals: Withdrawals,
@@ -140,14 +190,6 @@ def _longest_sure_step(
     Steps are tested from the shortest, stopping at the first doubt, so that together they risk no
     more false gains than a single test would.
     """
-    evaluated = partial(evaluate_at_m, batch, sample_weight)
-    if doubts := evaluated(live).doubts:
-        return Verdict(False, f"with this model the log cannot judge any policy: {doubts[0]}")
-    fits = np.array([batch.space.vector(fold_fit.policy) for fold_fit in fold_fits])
-    is_covered = trust_region.coverage_limit(batch, sample_weight, live)
-    fits = trust_region.project(
-        batch, live, fits, lambda p: is_covered(p) and not evaluated(p).doubts
-    )
     verdict = Verdict(False, "the candidate would explore too little")
     start = batch.space.vector(live)
     for share in progress(thresholds.STEPS, "judging", len(thresholds.STEPS)):

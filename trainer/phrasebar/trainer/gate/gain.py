@@ -1,5 +1,6 @@
 """Two estimates of how much more reward per bar a candidate would earn than the live policy."""
 
+import zlib
 from typing import NamedTuple
 
 import numpy as np
@@ -7,16 +8,18 @@ import numpy as np
 from phrasebar.compiled import Array
 from phrasebar.policy.policy import Policy
 from phrasebar.policy.sampler import Sampler
-from phrasebar.trainer.estimation.batch import LoggedBatch
+from phrasebar.trainer.estimation.batch import LoggedBatch, capped_sample_weight
 from phrasebar.trainer.estimation.estimators import Interval, clustered_mean
 from phrasebar.trainer.estimation.importance_weights import WEIGHTINGS, extrapolated, truncated
 from phrasebar.trainer.estimation.reward_model import RewardFeatures, TrainingSet, predict_rewards
-from phrasebar.trainer.thresholds import FEWEST_COHORTS, OVERRULING_LEVEL, M
+from phrasebar.trainer.logs import schema
+from phrasebar.trainer.thresholds import FEWEST_COHORTS, FOLDS, OVERRULING_LEVEL, M
 
 DOUBLY_ROBUST = "predicted reward, corrected by reweighted logged reward (doubly robust TIP)"
 WHOLE_BAR = "logged reward alone, reweighted by whole bars"
+LIKELIHOOD = "the likelihood of what held-out writers took"
 
-_MOST_REDRAWN = 10_000  # per fold; beyond this their noise is nothing beside the writers'
+_MOST_REDRAWN = 6000  # per fold; beyond this their noise is nothing beside the writers'
 
 
 class FoldFit(NamedTuple):
@@ -44,6 +47,39 @@ class Baseline(NamedTuple):
     def of(cls, batch: LoggedBatch, live: Policy, fold_fits: list[FoldFit]) -> "Baseline":
         prediction = predict(batch, [fold_fit._replace(policy=live) for fold_fit in fold_fits])
         return cls(prediction, batch.ratios_of(live))
+
+
+def folds(log: schema.Log, count: int) -> Array:
+    """Each row's fold. A cohort stays in the same one from run to run."""
+    return np.array([zlib.crc32(cohort.encode()) % count for cohort in schema.Columns(log).cohort])
+
+
+def split(
+    features: RewardFeatures[LoggedBatch], policy: Policy, included: Array, judging: Array
+) -> list[FoldFit]:
+    """For each fold, the included bars outside it and the judging ones in it. Nothing is fitted."""
+    batch, parts = features.batch, []
+    fold, rough = folds(batch.log, FOLDS), _offsets_of(batch, policy)
+    for held in (fold == number for number in range(FOLDS)):
+        if (rest := included & ~held).any():
+            training = TrainingSet(features, capped_sample_weight(batch.cohort, rest), rough)
+            parts.append(FoldFit(policy, training, judging & held))
+    return parts
+
+
+def _offsets_of(batch: LoggedBatch, policy: Policy) -> Array:
+    """By number: the offsets that its word weights stand for."""
+    weights = [0, *(policy.words.get(key, 0) for key in batch.space.keys)]
+    return np.asarray(np.divide(weights, policy.weights["lm"]))
+
+
+def held_out_errors(batch: LoggedBatch, fold_fits: list[FoldFit]) -> Array:
+    """r − r̂ for each phrase, under the reward model that never saw its bar."""
+    errors, rewards = np.zeros(len(batch.bar)), batch.rewards.sum(axis=1)
+    for fold_fit in fold_fits:
+        rows = fold_fit.held_out[batch.bar]
+        errors[rows] = (rewards - fold_fit.training.predicted_rewards)[rows]
+    return errors
 
 
 def held_out_log_ratios(batch: LoggedBatch, fold_fits: list[FoldFit]) -> Array:
@@ -83,10 +119,7 @@ def doubly_robust_gain(
     reward model has then missed something that the slots do to one another. Per-word weights
     would be tighter, but cannot undo the model's errors about later words, which fits exploit.
     """
-    errors, row_weight = np.zeros(len(batch.bar)), sample_weight[batch.bar]
-    for fold_fit in fold_fits:
-        rows = fold_fit.held_out[batch.bar]
-        errors[rows] = (batch.rewards - fold_fit.training.predicted_rewards).sum(axis=1)[rows]
+    errors, row_weight = held_out_errors(batch, fold_fits), sample_weight[batch.bar]
     direct = predict(batch, fold_fits).redrawn - live.prediction.redrawn
 
     def gains(weighting: str) -> Array:
@@ -103,6 +136,17 @@ def doubly_robust_gain(
     return clustered_mean(per_bar, batch.cohort, sample_weight)
 
 
+def likelihood_gain(
+    batch: LoggedBatch, sample_weight: Array, fold_fits: list[FoldFit], live: Policy
+) -> Interval:
+    """Nats per 1,000 bars: held-out choices under each fold's offsets, over the live policy's."""
+    gains, inherited = np.zeros(len(batch)), _offsets_of(batch, live)
+    for _, training, held_out in fold_fits:
+        new, old = map(training.log_likelihoods, (training.reward_model.offsets, inherited))
+        gains[held_out] = (new - old)[held_out]
+    return clustered_mean(1000 * gains, batch.cohort, sample_weight)
+
+
 def predict(batch: LoggedBatch, fold_fits: list[FoldFit]) -> Prediction:
     """Every policy draws on the same random numbers, so that near ones mostly draw alike."""
     redrawn, logged = np.zeros((2, len(batch)))
@@ -114,6 +158,6 @@ def predict(batch: LoggedBatch, fold_fits: list[FoldFit]) -> Prediction:
         drawn = batch.redraw(Sampler(batch.lexicon, policy), bars, random)
         rewards = predict_rewards(RewardFeatures(drawn), training.reward_model)
         scale = held_out.sum() / len(bars)
-        redrawn[bars] = scale * drawn.per_bar(rewards.sum(axis=1))
-        logged[bars] = scale * batch.per_bar(training.predicted_rewards.sum(axis=1))[bars]
+        redrawn[bars] = scale * drawn.per_bar(rewards)
+        logged[bars] = scale * batch.per_bar(training.predicted_rewards)[bars]
     return Prediction(redrawn, logged)

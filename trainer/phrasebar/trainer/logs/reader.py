@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -16,6 +17,7 @@ from phrasebar.trainer.logs import archive_files, schema
 from phrasebar.trainer.logs.archive import Archive
 
 _HASH_RANGE = 1 << 32
+_WORDS_PER_BAR = 7  # drawn, for each of `max_bars`: long phrases take time and memory in proportion
 # Each thread needs about 125 MB, and DuckDB would start one for each core.
 DATABASE_LIMITS = {"threads": 4, "memory_limit": "1200MB"}
 
@@ -55,7 +57,8 @@ def read_log(
     """Return a log, and the number of bars in the window.
 
     Above `max_bars`, the log is a random sample of about that size, chosen by ticket id alone.
-    Up to half of it is reserved for bars of the `favoured` policy version.
+    Up to half of it is reserved for bars of the `favoured` policy version. A log of long phrases
+    is thinned further.
     """
     condition = f"{window.condition} AND isfinite(log_propensities[1])"
     with _open(source, window) as database:
@@ -71,7 +74,11 @@ def read_log(
         order = " ORDER BY cohort, context, prefix, phrases, words_accepted, phrase, id"
         query = _LAST_REVISIONS.format(condition=condition) + order
         result = database.sql(query, params=[favoured, *(int(s * _HASH_RANGE) for s in shares)])
-        return result.to_arrow_table().cast(schema.SCHEMA), ours + others
+        log = result.to_arrow_table().cast(schema.SCHEMA)
+    words, most = len(schema.Columns(log).log_propensities), _WORDS_PER_BAR * max_bars
+    if words > most:
+        log = log.filter(np.random.default_rng(0).random(len(log)) < most / words)
+    return log, ours + others
 
 
 def count_outcomes(source: Path, window: Window, rollout_ms: int) -> pa.Table:

@@ -8,7 +8,8 @@ from phrasebar.policy.shape import LENGTHS
 from phrasebar.policy.timing import TimingFeatures
 from phrasebar.trainer.estimation.batch import LoggedBatch, capped_sample_weight
 from phrasebar.trainer.estimation.estimators import clustered_mean
-from phrasebar.trainer.gate.decision import Verdict, Withdrawals, folds, screen
+from phrasebar.trainer.gate.decision import Verdict, Withdrawals, screen
+from phrasebar.trainer.gate.gain import folds
 from phrasebar.trainer.logs import schema
 from phrasebar.trainer.search.bandit import Deviations, learn_from
 from phrasebar.trainer.search.classifier import Classifier
