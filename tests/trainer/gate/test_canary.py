@@ -37,6 +37,15 @@ def test_a_dislike_that_the_reward_model_misses_is_caught_by_the_canary(deployme
     assert deployment.night(1500, objective="paper").evidence["step"] <= 0.5
 
 
+def test_the_run_that_promotes_a_canary_fits_again_from_it(deployment, store):
+    first = Policy(weights={"lm": 2, "long_word": 1.5})
+    update_registry(store, lambda state: state.publishing(first, {}, 0.5, by_trainer=True))
+    assert deployment.night(5000, dry_run=True).candidate is None
+    run, state = deployment.night(0), read_registry(store)
+    assert (run.decision, run.evidence["next"]["decision"]) == ("promoted", "canary")
+    assert state.record(state.canary.version).parent == first.version == run.live
+
+
 def test_the_reward_model_narrows_the_interval_of_the_trainers_canary(lexicon, lines):
     soft, sharp = DEFAULT.with_vector(DEFAULT.vector * 0.15), DEFAULT
     logs = []

@@ -98,7 +98,25 @@ class Trainer:
         log.info("archived", extra=self._archive.sync(self._store)._asdict())
         state = registry_io.read_registry(self._store)
         live = state.policy(state.live).with_reward(self._plan.reward)
-        comparison, verdict = self._compare(state, live), None
+        comparison = self._compare(state, live)
+        run = self._step(job, propose, state, comparison)
+        was_ours = state.canary and state.canary.by_trainer
+        if run.decision != "promoted" or not was_ours or self._plan.dry_run:
+            return run
+        # The canary's own bars can judge the next candidate, which saves a night.
+        then = self._step(job, propose, registry_io.read_registry(self._store), comparison)
+        after = {"decision": then.decision, "report": then.report, **then.evidence}
+        return dataclasses.replace(
+            run,
+            reason=f"{run.reason}. Next fit: {then.decision}, {then.reason}",
+            live=then.live,
+            candidate=then.candidate,
+            evidence=run.evidence | {"next": after},
+        )
+
+    def _step(self, job: str, propose: Propose, state: Registry, comparison: Comparison) -> Run:
+        """Judge the canary, or else a new candidate; and write a report."""
+        live, verdict = state.policy(state.live).with_reward(self._plan.reward), None
         if state.canary:
             run, verdict = self._judge_canary(state, state.canary)
         elif state.paused and not self._plan.dry_run:
