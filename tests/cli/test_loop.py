@@ -14,7 +14,7 @@ from phrasebar.policy.policy import REFERENCE
 from phrasebar.policy.sampler import Sampler
 from phrasebar.server.security.writer_tokens import mint
 from phrasebar.store.connection import Store
-from phrasebar.store.registry_io import read_registry
+from phrasebar.store.registry_io import read_registry, update_registry
 from phrasebar.text.corpus import Corpus
 from phrasebar.trainer.simulation.offline import read_queries, sample_contexts, true_reward
 from phrasebar.trainer.simulation.population import Population
@@ -55,7 +55,10 @@ def assert_learns(model, text, url, servers, archive, gain):
         simulate(text, model, servers[0], "--bars", BARS, "--seed", 10 + len(runs))
         runs.append(train(model, url, archive))
     live = runs[-1]["live"]
+    if read_registry(Store(url)).canary:  # the run that promoted it has started the next
+        update_registry(Store(url), lambda state: state.ending_canary(as_worse=False))
     for server in servers:
+        eventually(lambda: not metric(server, "phrasebar_policy_info", role="canary"))  # noqa: B023
         eventually(lambda: metric(server, "phrasebar_policy_info", version=live, role="live"))  # noqa: B023
     after = simulate(text, model, servers[-1], "--bars", BARS, "--seed", 2)
     assert after["policy_version"] == live != REFERENCE.version
