@@ -101,7 +101,7 @@ def bars(data, count=50):
                 bar = sampler.draw(request.query, 3, 6, random)
                 forms = bar.spell(vocabulary.forms, request, random)
                 offers = (
-                    "".join(texts) for _, texts, _ in render(forms, cursor, vocabulary.orthography)
+                    "".join(texts) for _, texts, *_ in render(forms, cursor, vocabulary.orthography)
                 )
                 rows.append([" ".join(text.split()[-6:]), *offers])
         table([name, "", "", ""], rows)

@@ -36,7 +36,8 @@ def with_advice(
     """The query gets the advice, with a number in place of each word that the model lacks."""
     if request.query.prefix == UNKNOWN:
         return request
-    ids, advice, spellings = lexicon.vocabulary.ids, list[Advised](), list[str]()
+    ids, spellings = lexicon.vocabulary.ids, []
+    advice: list[Advised] = []
     for adviser in advisers:
         name, is_dropped = adviser.name, False
         for position, word, score in adviser.advise(request):

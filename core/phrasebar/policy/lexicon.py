@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from phrasebar.cache import Cache
 from phrasebar.ngram.matching import Matcher
 from phrasebar.ngram.model import Model
 from phrasebar.ngram.vocabulary import END_ID, UNKNOWN_ID
@@ -23,7 +24,7 @@ _OWN_IDS = {advised_word(n): -n for n in range(MOST_ADVISED, 0, -1)} | {PERSONAL
 class Lexicon:
     def __init__(self, model: Model) -> None:
         self.model, self.vocabulary = model, model.vocabulary
-        self.fold = model.vocabulary.tokenizer.fold
+        self.fold = Cache(model.vocabulary.tokenizer.fold, 1).__getitem__
         self.matcher = Matcher(model.vocabulary)
         *advised, personal = _OWN_IDS
         self.stored_words = [personal, *model.vocabulary.keys[1:], *advised]  # by id, even below 0

@@ -71,11 +71,10 @@ def parse_request(
     personal = lists.personal_completions(prefix) if private else {}
     earlier = f"{reply_to}\n{cursor.earlier}" if reply_to else cursor.earlier
     used = [] if cursor.is_literal else _used_words(vocabulary.tokenizer, earlier, prefix)
-    unknown = [word for word in used if word not in ids]
-    if unknown:
+    if unknown := used and [word for word in used if word not in ids]:
         blocked = lists.blocked | vocabulary.blocklist
         personal = _spellings(fold, unknown, earlier, cursor.typed, blocked) | personal
-    offered = [form for key, form in personal.items() if key not in passed]
+    offered = [form for key, form in personal.items() if key not in passed] if personal else []
     del offered[MAX_PERSONAL_CANDIDATES:]
     if cursor.is_literal:  # no word of the model has this prefix
         query = Query(context, UNKNOWN, punctuates=False, personal=len(offered))
@@ -93,9 +92,9 @@ def parse_request(
         False,
         kept,
         # A personal word that the model knows too must not be drawn twice.
-        (*lists.known_blocked, *[key for key in personal if key in ids]),
+        (*lists.known_blocked, *filter(ids.__contains__, personal)),
         known_passed,
-        [w for w in used if w in ids and w not in private],
+        used and [w for w in used if w in ids and w not in private],
         len(offered),
         cursor.typed[0].isupper()
         and not (cursor.shouting or vocabulary.orthography.starts_sentence(cursor.context)),
@@ -129,7 +128,10 @@ def _spellings(
 
 def _used_words(tokenizer: Tokenizer, earlier: str, prefix: str) -> list[str]:
     """The latest words of the text that begin with the prefix, in alphabetical order."""
-    text, used = " " + tokenizer.casing.lower(earlier), set[str]()
+    text = " " + tokenizer.casing.lower(earlier)
+    if prefix not in text:
+        return []
+    used: set[str] = set()
     lead = "" if is_run(prefix) else " "
     for opening in '\n"(“':
         text = text.replace(opening, " ")

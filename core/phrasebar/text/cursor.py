@@ -53,7 +53,7 @@ def read_cursor(
     The cost does not depend on the length of the text.
     """
     window = before[-WINDOW:]
-    line = window[max(window.rfind("\n"), window.rfind("\r")) + 1 :]
+    line = window.rpartition("\n")[2].rpartition("\r")[2]
     chunks = line.rsplit(None, _CONTEXT_CHUNKS)
     touching = chunks.pop() if line and not line[-1].isspace() else ""
     ending = _endings[touching[-tokens.LONGEST_CHUNK - 1 :], word_finished, tokenizer]
@@ -82,7 +82,7 @@ def read_cursor(
         follows_word
         and bool(gap or lead or run)
         and after.lstrip()[:1] not in tokens.OFFERED_PUNCTUATION,
-        "’" if window.rfind("’") > window.rfind("'") else "'",
+        "’" if "’" in window and window.rfind("’") > window.rfind("'") else "'",
         window[: len(window) - len(typed)],
         bool(run) and not word_finished,
     )

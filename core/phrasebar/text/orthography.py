@@ -42,7 +42,7 @@ class Orthography(NamedTuple):
 
     def starts_sentence(self, context: Sequence[str]) -> bool:
         """Whether the next word does. Quotes, brackets and emoji are looked through."""
-        if context and context[-1].isalpha():
+        if context[-1].isalpha():  # the usual case, made quick
             return False
         for index in reversed(range(len(context))):
             word = context[index]

@@ -39,7 +39,9 @@ def plain(text: str) -> str:
 
 
 def completes(word: str, prefix: str) -> bool:
-    return word.startswith(prefix) or plain(word).startswith(plain(prefix))
+    if (both := word + prefix).isascii() and both.isalpha():
+        return word.startswith(prefix)
+    return plain(word).startswith(plain(prefix))
 
 
 def _ways_to_type(letter: str) -> list[str]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 
+from phrasebar.text.casing import CASINGS
 from phrasebar.text.cursor import Cursor
 from phrasebar.text.orthography import Orthography
 from phrasebar.text.segmentation import ends_unspaced, starts_unspaced
@@ -14,15 +15,18 @@ _TYPED_SMALL = math.log(0.5)
 
 def render(
     phrases: Iterable[list[str]], cursor: Cursor, orthography: Orthography
-) -> Iterator[tuple[list[str], list[str], str]]:
-    """For each phrase: its displayed words, its insertions, and the text to delete before them.
+) -> Iterator[tuple[list[str], list[str], str, list[bool]]]:
+    """For each phrase: its displayed words, its insertions, the text to delete before them, and
+    whether what is typed after each word joins it, which is empty if nothing does.
 
     The phrases come with their words in their usual case.
     """
-    typed, apostrophe, casing = cursor.typed, cursor.apostrophe, orthography.tokenizer.casing
+    typed, apostrophe, casing = cursor.typed, cursor.apostrophe, CASINGS[orthography.casing]
     first_capital = typed[:1].isupper() or orthography.starts_sentence(cursor.context)
     shouting = cursor.shouting and typed == typed.upper()
-    in_capitals = typed.isupper() and typed != casing.capitalise(casing.lower(typed))
+    in_capitals = (
+        typed[1:].isupper() and typed.isupper() and typed != casing.capitalise(casing.lower(typed))
+    )
     has_one_spelling = orthography.spellings.words.keys().isdisjoint
     for forms in phrases:
         if not has_one_spelling(forms):
@@ -32,6 +36,7 @@ def render(
         if shouting or (in_capitals and forms and not forms[0].startswith(typed)):
             forms = [form if is_literal(form) else casing.upper(form) for form in forms]
         words, insertions, lead, capital, deleted = [], [], cursor.lead, first_capital, typed
+        is_plain = not orthography.ideographic
         for form in forms:
             if capital and form.islower() and not is_literal(form):
                 form = casing.capitalise(form)
@@ -40,21 +45,19 @@ def render(
                 insertions.append(lead + form)
                 lead, capital = " ", False
                 continue
+            is_plain = False
             if form in OFFERED_PUNCTUATION:
                 lead = " " if form in orthography.spaced else ""
                 deleted = deleted if insertions else cursor.gap
             insertions.append(form if starts_unspaced(form) else lead + form)
             lead = "" if _joins_next(form) else " "
             capital = orthography.starts_sentence((*cursor.context, *map(casing.lower, words)))
-        yield words, insertions, deleted
+        yield words, insertions, deleted, [] if is_plain else _joins(words, orthography)
 
 
-def joins_next(words: list[str], orthography: Orthography) -> list[bool] | None:
-    """For each word, whether what a writer types after it needs no space. None if all need one."""
-    if not orthography.ideographic and (text := "".join(words)).isascii() and "'" not in text:
-        return None
+def _joins(words: list[str], orthography: Orthography) -> list[bool]:
     joins = [orthography.ideographic or _joins_next(word) for word in words]
-    return joins if any(joins) else None
+    return joins if any(joins) else []
 
 
 def _joins_next(word: str) -> bool:
@@ -62,13 +65,17 @@ def _joins_next(word: str) -> bool:
 
 
 def _respelt(forms: list[str], cursor: Cursor, orthography: Orthography) -> list[str]:
-    spellings, shift, respelt = orthography.spellings, 0.0, list[str]()
-    words = [*cursor.context[-2:], *map(orthography.tokenizer.casing.lower, forms), ""]
-    if cursor.typed and not orthography.starts_sentence(cursor.context):
+    spellings, lower, context = (
+        orthography.spellings,
+        CASINGS[orthography.casing].lower,
+        cursor.context,
+    )
+    shift, respelt = 0.0, forms.copy()
+    if cursor.typed and not orthography.starts_sentence(context):
         shift = math.inf if cursor.typed[0].isupper() else _TYPED_SMALL
-    for at, form in enumerate(forms, len(words) - len(forms) - 1):
+    for at, form in enumerate(forms):
         if form in spellings.words:
-            form = spellings.choose(form, words[:at], words[at + 1], shift)
-        respelt.append(form)
-        shift = 0.0
+            following = lower(forms[at + 1]) if at + 1 < len(forms) else ""
+            before = (*context[-2:], *map(lower, forms[:at])) if at else context
+            respelt[at] = spellings.choose(form, before, following, 0 if at else shift)
     return respelt

@@ -47,7 +47,8 @@ class Advisers:
     async def gather(
         self, model: str, writer_id: str, cursor: Cursor, reply_to: str, history: str
     ) -> list[Adviser]:
-        advisers, counts = list[Adviser](), self._metrics.models[model].advice
+        advisers: list[Adviser] = []
+        counts = self._metrics.models[model].advice
         if self.network and model in self._neural_models and not cursor.is_literal:
             prompt = Prompt.of(writer_id, reply_to, cursor, model)
             adviser, outcome = await self.network.ask(prompt)

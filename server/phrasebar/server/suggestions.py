@@ -13,7 +13,7 @@ from phrasebar.policy.parsing import ParsedRequest, parse_request
 from phrasebar.policy.privacy import is_storable
 from phrasebar.policy.sampler import Bar
 from phrasebar.policy.shape import DEFAULT_SLOTS, DEFAULT_WORDS
-from phrasebar.policy.word_lists import WordLists
+from phrasebar.policy.word_lists import NO_LISTS, WordLists
 from phrasebar.server import limits
 from phrasebar.server.advisers import Advisers
 from phrasebar.server.live_policies import Policies
@@ -23,7 +23,7 @@ from phrasebar.store import pseudonyms
 from phrasebar.store.connection import Store
 from phrasebar.store.names import DEFAULT_MODEL
 from phrasebar.text.cursor import WINDOW
-from phrasebar.text.rendering import joins_next, render
+from phrasebar.text.rendering import render
 from phrasebar.v1.event_pb2 import Ticket
 from phrasebar.v1.suggestion_pb2 import PRIVACY_SECRET, SuggestRequest, SuggestResponse
 
@@ -71,8 +71,11 @@ class Suggester:
         response = SuggestResponse(policy_version=sampler.version, request_id=request.request_id)
         if request.privacy == PRIVACY_SECRET:
             return response
-        blocked = limits.word_list(request, "blocked_words", limits.MAX_BLOCKED)
-        personal = limits.word_list(request, "personal_words", limits.MAX_PERSONAL)
+        lists = NO_LISTS
+        if request.blocked_words or request.personal_words:
+            blocked = limits.word_list(request, "blocked_words", limits.MAX_BLOCKED)
+            personal = limits.word_list(request, "personal_words", limits.MAX_PERSONAL)
+            lists = commons.word_lists[self._lexicon, blocked, personal]
         passed_over = limits.word_list(request, "passed_over_words", limits.MAX_PASSED_OVER)
         slots = list(range(request.count or DEFAULT_SLOTS))
         kept, kept_slot = "", None
@@ -83,7 +86,6 @@ class Suggester:
         cursor = self._lexicon.read_cursor(
             request.text_before_cursor, request.text_after_cursor, finished
         )
-        lists = commons.word_lists[self._lexicon, blocked, personal]
         reply_to = request.reply_to[-WINDOW:].strip()
         parsed = cursor and parse_request(self._lexicon, cursor, passed_over, lists, kept, reply_to)
         if not parsed:
@@ -136,7 +138,7 @@ class Suggester:
             vocabulary.orthography,
         )
         add, rendered = response.suggestions.add, render(shown, cursor, orthography)
-        for slot, drawn, (words, insertions, deleted) in zip(
+        for slot, drawn, (words, insertions, deleted, joins) in zip(
             slots, bar.log_propensities, rendered, strict=False
         ):
             if words:
@@ -149,5 +151,5 @@ class Suggester:
                     delete_after=cursor.rest,
                     insertions=insertions,
                     slot=slot,
-                    joins_next=joins_next(words, orthography),
+                    joins_next=joins or None,
                 )

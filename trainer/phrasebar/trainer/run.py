@@ -95,7 +95,7 @@ class Trainer:
             return run
 
     def _decide(self, job: str, propose: Propose) -> Run:
-        log.info("archived", extra=self._archive.sync(self._store)._asdict())
+        log.info("archived", extra=self._archive.drain(self._store)._asdict())
         state = registry_io.read_registry(self._store)
         live = state.policy(state.live).with_reward(self._plan.reward)
         comparison = self._compare(state, live)

@@ -71,7 +71,7 @@ class Decoder:
                 ]
             if query.prefix in ids:
                 marked.append(ids[query.prefix] << TAG_BITS | features.TYPED_IN_FULL)
-            for word in (ids[word] for word in query.used if word in ids):
+            for word in filter(None, map(ids.get, query.used)):
                 is_rare = lexicon.vocabulary.log10_unigram.item(word) < LOG10_RARE
                 marked.append(word << TAG_BITS | features.USED | features.USED_RARE * is_rare)
         else:

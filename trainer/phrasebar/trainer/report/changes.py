@@ -99,7 +99,7 @@ def _examples(before: Sampler, after: Sampler) -> list[tuple[str, list[str], lis
         bar = sampler.draw(parsed.query, count, words, random := np.random.default_rng(len(text)))
         forms = filter(None, bar.spell(vocabulary.forms, parsed, random))
         return [
-            "".join(texts) for _, texts, _ in render(forms, parsed.cursor, vocabulary.orthography)
+            "".join(texts) for _, texts, *_ in render(forms, parsed.cursor, vocabulary.orthography)
         ]
 
     openings = phrases(Sampler(before.lexicon, REFERENCE), "", _EXAMPLES, 2)

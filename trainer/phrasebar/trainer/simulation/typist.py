@@ -96,7 +96,7 @@ class Passage:
         vocabulary = self._lexicon.vocabulary
         phrases = bar.spell(vocabulary.forms, request, random)
         rendered = render(phrases, request.cursor, vocabulary.orthography)
-        return [list(map(tokens.spelling, words)) for words, _, _ in rendered]
+        return [list(map(tokens.spelling, words)) for words, *_ in rendered]
 
     def match(
         self, index: int, phrases: Sequence[Sequence[str]], match_case: bool = False
