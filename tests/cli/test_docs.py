@@ -73,7 +73,7 @@ def test_from_a_corpus_to_retraining_and_rollback(tmp_path, held_out, stack, mon
             done = run(*arguments, env=env | server)
             assert (name, done.returncode) == ("phrasebar", 0), f"{line}\n{done.stderr}"
             output += done.stdout
-    decisions = re.findall(r"decision +(\w+)", output)
+    decisions = re.findall(r"(?m)^decision +(\w+)", output)
     assert {"published", "promoted"} & set(decisions[:2])
     assert decisions[2] == "published"
     assert re.search(r"paused +yes", output)

@@ -18,6 +18,8 @@ LEAST_COHORT_SHARE = 1 / 8
 BASELINE_SHARE = 0.05
 KEPT_WITH_WORDS = 10  # old records that have word weights, which are large
 
+AFTER_PROMOTION = {"follows": "a promotion"}  # in the evidence of a policy from the same run
+
 
 class _Frozen(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -203,7 +205,9 @@ class Registry(_Frozen):
 
     def rolling_back(self, version: str | None = None) -> Self:
         """Return to `version`, or undo the last step. Pauses, so the trainer cannot redo it."""
-        if self.canary and not version:
+        # A canary and the promotion that it came with are one step.
+        canary = self.canary and self.record(self.canary.version)
+        if canary and not version and not AFTER_PROMOTION.items() <= canary.evidence.items():
             return self.ending_canary(as_worse=True)._with(paused=True)
         if not (version or self.history):
             raise PolicyError("nothing to roll back to: the live policy is the first")

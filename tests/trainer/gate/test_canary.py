@@ -44,6 +44,8 @@ def test_the_run_that_promotes_a_canary_fits_again_from_it(deployment, store):
     run, state = deployment.night(0), read_registry(store)
     assert (run.decision, run.evidence["next"]["decision"]) == ("promoted", "canary")
     assert state.record(state.canary.version).parent == first.version == run.live
+    back = state.rolling_back()
+    assert (back.live, back.canary) == (state.record(first.version).parent, None)
 
 
 def test_the_reward_model_narrows_the_interval_of_the_trainers_canary(lexicon, lines):

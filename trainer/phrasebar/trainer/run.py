@@ -99,12 +99,13 @@ class Trainer:
         state = registry_io.read_registry(self._store)
         live = state.policy(state.live).with_reward(self._plan.reward)
         comparison = self._compare(state, live)
-        run = self._step(job, propose, state, comparison)
+        run = self._step(propose, state, comparison, {"source": job})
         was_ours = state.canary and state.canary.by_trainer
         if run.decision != "promoted" or not was_ours or self._plan.dry_run:
             return run
         # The canary's own bars can judge the next candidate, which saves a night.
-        then = self._step(job, propose, registry_io.read_registry(self._store), comparison)
+        state = registry_io.read_registry(self._store)
+        then = self._step(propose, state, comparison, {"source": job} | registry.AFTER_PROMOTION)
         after = {"decision": then.decision, "report": then.report, **then.evidence}
         return dataclasses.replace(
             run,
@@ -114,7 +115,9 @@ class Trainer:
             evidence=run.evidence | {"next": after},
         )
 
-    def _step(self, job: str, propose: Propose, state: Registry, comparison: Comparison) -> Run:
+    def _step(
+        self, propose: Propose, state: Registry, comparison: Comparison, origin: dict[str, str]
+    ) -> Run:
         """Judge the canary, or else a new candidate; and write a report."""
         live, verdict = state.policy(state.live).with_reward(self._plan.reward), None
         if state.canary:
@@ -122,7 +125,7 @@ class Trainer:
         elif state.paused and not self._plan.dry_run:
             run = Run("paused", _PAUSED, state.live)
         elif verdict := propose(live, state):
-            evidence = {"source": job, "model": self._lexicon.model.version, **verdict.evidence}
+            evidence = {**origin, "model": self._lexicon.model.version, **verdict.evidence}
             evidence |= _gain_figures(verdict.gain)
             run = self._act(verdict, state, evidence)
         else:

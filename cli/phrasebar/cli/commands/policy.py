@@ -103,7 +103,7 @@ def publish(
 @app.command()
 def rollback(
     version: Annotated[
-        str | None, Argument(help="Default: end the canary, or else undo the last change.")
+        str | None, Argument(help="Default: undo the last step, which may be a canary.")
     ] = None,
     model: shared.ModelName = DEFAULT_MODEL,
     redis: shared.Redis = shared.REDIS,
