@@ -189,7 +189,6 @@ def test_the_loop_on_a_three_node_cluster(
     names = ["a", "b", "c"]  # whose registries are not all on one node
     server = start_server(*(f"--model={name}={hebrew}" for name in names), redis=url)
     runs = assert_learns(model, held_out, url, [server], archive, gain=1.2)
-    assert sum(bool(admin.keys("phrasebar:events:*")) for admin in admins) > 1
     archive.sync(Store(url))
     assert len(archived(archive)) == BARS * (len(runs) + 1)
 
@@ -201,6 +200,11 @@ def test_the_loop_on_a_three_node_cluster(
     place = ("--archive", archive.path, "--redis", url)
     assert result("erase", "leaver", *place) == {"erased": len(names)}
     assert result("erase", "simulated-0", *place)["erased"]
+
+    with Client(server.address, deadline=10) as client:
+        for _ in range(30):  # each goes to a random stream
+            client.report([Outcome(ticket=client.suggest("").ticket)])
+    assert sum(bool(admin.keys("phrasebar:events:*")) for admin in admins) > 1
 
 
 def test_the_loop_through_a_sentinel_failover(
