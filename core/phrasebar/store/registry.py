@@ -18,8 +18,6 @@ LEAST_COHORT_SHARE = 1 / 8
 BASELINE_SHARE = 0.05
 KEPT_WITH_WORDS = 10  # old records that have word weights, which are large
 
-AFTER_PROMOTION = {"follows": "a promotion"}  # in the evidence of a policy from the same run
-
 
 class _Frozen(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -47,6 +45,7 @@ class Canary(_Frozen):
     looks: int = 0  # how often it has been tested,
     bars_at_last_look: int = 0  # and on how much
     by_trainer: bool = True
+    follows_promotion: bool = False  # in the same run, so a rollback undoes both
 
     def includes(self, cohort: str, writer_hash: str) -> bool:
         """Whole cohorts; or, for a small share, some of the writers in each of enough cohorts."""
@@ -157,6 +156,7 @@ class Registry(_Frozen):
         evidence: dict[str, Any],
         canary_share: float | None = None,
         by_trainer: bool = False,
+        follows_promotion: bool = False,
     ) -> Self:
         """A policy that is not the trainer's becomes the baseline too, once it is live."""
         is_live, now = policy.version == self.live, self._now_ms()
@@ -179,6 +179,7 @@ class Registry(_Frozen):
             since=now / 1000,
             salt=len(self.records),
             by_trainer=by_trainer,
+            follows_promotion=follows_promotion,
         )
         return added._with(canary=canary, rollout_ms=now)._comparing(restart=False)._pruned()
 
@@ -205,9 +206,7 @@ class Registry(_Frozen):
 
     def rolling_back(self, version: str | None = None) -> Self:
         """Return to `version`, or undo the last step. Pauses, so the trainer cannot redo it."""
-        # A canary and the promotion that it came with are one step.
-        canary = self.canary and self.record(self.canary.version)
-        if canary and not version and not AFTER_PROMOTION.items() <= canary.evidence.items():
+        if self.canary and not version and not self.canary.follows_promotion:
             return self.ending_canary(as_worse=True)._with(paused=True)
         if not (version or self.history):
             raise PolicyError("nothing to roll back to: the live policy is the first")

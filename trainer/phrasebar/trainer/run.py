@@ -99,13 +99,16 @@ class Trainer:
         state = registry_io.read_registry(self._store)
         live = state.policy(state.live).with_reward(self._plan.reward)
         comparison = self._compare(state, live)
-        run = self._step(propose, state, comparison, {"source": job})
+        run = self._step(propose, state, comparison, job)
         was_ours = state.canary and state.canary.by_trainer
         if run.decision != "promoted" or not was_ours or self._plan.dry_run:
             return run
         # The canary's own bars can judge the next candidate, which saves a night.
-        state = registry_io.read_registry(self._store)
-        then = self._step(propose, state, comparison, {"source": job} | registry.AFTER_PROMOTION)
+        try:
+            state = registry_io.read_registry(self._store)
+            then = self._step(propose, state, comparison, job, follows_promotion=True)
+        except PhrasebarError as error:  # the promotion stands
+            then = Run("failed", str(error), run.live)
         after = {"decision": then.decision, "report": then.report, **then.evidence}
         return dataclasses.replace(
             run,
@@ -116,7 +119,12 @@ class Trainer:
         )
 
     def _step(
-        self, propose: Propose, state: Registry, comparison: Comparison, origin: dict[str, str]
+        self,
+        propose: Propose,
+        state: Registry,
+        comparison: Comparison,
+        job: str,
+        follows_promotion: bool = False,
     ) -> Run:
         """Judge the canary, or else a new candidate; and write a report."""
         live, verdict = state.policy(state.live).with_reward(self._plan.reward), None
@@ -125,9 +133,9 @@ class Trainer:
         elif state.paused and not self._plan.dry_run:
             run = Run("paused", _PAUSED, state.live)
         elif verdict := propose(live, state):
-            evidence = {**origin, "model": self._lexicon.model.version, **verdict.evidence}
+            evidence = {"source": job, "model": self._lexicon.model.version, **verdict.evidence}
             evidence |= _gain_figures(verdict.gain)
-            run = self._act(verdict, state, evidence)
+            run = self._act(verdict, state, evidence, follows_promotion)
         else:
             run = Run("nothing_to_do", "no settled bars in the window", state.live)
         summary = Summary(
@@ -164,14 +172,19 @@ class Trainer:
         data = {"window": "/".join(np.datetime_as_string(ends, "D")), "bars": bars}
         return dataclasses.replace(verdict, evidence={**data, **verdict.evidence})
 
-    def _act(self, verdict: Verdict, state: Registry, evidence: dict[str, Any]) -> Run:
+    def _act(
+        self, verdict: Verdict, state: Registry, evidence: dict[str, Any], follows_promotion: bool
+    ) -> Run:
         candidate, share = verdict.candidate, self._plan.canary or verdict.canary_share
         decision = "declined"
         if verdict.publish and candidate:
             evidence |= {"canary_share": share} if share else {}
             decision = "would_publish" if self._plan.dry_run else "canary" if share else "published"
             state = self._change(
-                state, lambda now: now.publishing(candidate, evidence, share, by_trainer=True)
+                state,
+                lambda now: now.publishing(
+                    candidate, evidence, share, by_trainer=True, follows_promotion=follows_promotion
+                ),
             )
         fitted = candidate.to_dict() if candidate else None
         return Run(decision, verdict.reason, state.live, fitted, evidence)

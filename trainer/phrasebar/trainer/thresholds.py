@@ -17,10 +17,10 @@ EXPLORATION_FLOOR = 0.4
 COVERAGE = 0.45
 SMALLEST_EFFECTIVE_SHARE = 0.005
 
-# A word or pair gains weight only if this many cohorts took it, and it still stands out without
-# the cohorts that took it most.
+# A word or pair gains weight only if this many cohorts took it, and it still stands out when the
+# cohorts that took it most count for no more than the next.
 COHORTS_FOR_A_WORD = 8
-COHORTS_LEFT_OUT = 5
+COHORTS_WINSORISED = 5
 
 # The gate.
 FEWEST_BARS = 500

@@ -19,6 +19,11 @@ class Interval:
     low: float
     high: float
 
+    @property
+    def is_probably_positive(self) -> bool:
+        """Whether three quarters of it are above zero."""
+        return self.value + self.low > 0
+
     def __str__(self) -> str:
         return f"{self.value:.3f} ({self.low:.3f} to {self.high:.3f})"
 

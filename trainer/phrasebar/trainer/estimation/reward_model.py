@@ -119,25 +119,28 @@ class TrainingSet:
 
     @cached_property
     def reward_model(self) -> RewardModel:
+        return RewardModel(self._coefficients, self.offsets_from(self.sample_weight))
+
+    def offsets_from(self, sample_weight: Array) -> Array:
         """Words get offsets for what the features leave unexplained, and pairs for the rest."""
         features, batch = self.features, self.batch
-        model = RewardModel(self._coefficients, np.zeros(len(batch.space.keys) + 1))
-        at_start = np.flatnonzero(self.sample_weight * (batch.columns.prefix == ""))
+        offsets = np.zeros(len(batch.space.keys) + 1)
+        at_start = np.flatnonzero(sample_weight * (batch.columns.prefix == ""))
         some = np.sort(np.random.default_rng(0).permutation(at_start)[:_MOST_STARTS])
         starts = batch.take(some) if len(some) and batch.is_completion.any() else None
         for numbers in (features.word_keys[:, 0], features.pair_keys):
-            evidence = Evidence(batch, numbers, self.sample_weight[batch.bar])
-            earlier, own = model.offsets, np.zeros(len(model.offsets))
+            evidence = Evidence(batch, numbers, sample_weight[batch.bar])
+            own = np.zeros(len(offsets))
             floors = own - np.inf
             if starts:
                 floors = evidence.floors(
-                    expected_counts(starts, earlier) * len(at_start) / len(some)
+                    expected_counts(starts, offsets) * len(at_start) / len(some)
                 )
             for _ in range(_OFFSET_ROUNDS if numbers.any() else 0):  # words of a bar compete
-                chances = _chances(features, self._utilities[:, :1], earlier + own)[:, 0]
+                chances = _chances(features, self._utilities[:, :1], offsets + own)[:, 0]
                 own = np.maximum(evidence.log_ratios(chances, own), floors)
-            model = model._replace(offsets=earlier + own)
-        return model
+            offsets = offsets + own
+        return offsets
 
     def log_likelihoods(self, offsets: Array) -> Array:
         """For each bar, ln of the chance of the first word taken, or of none."""

@@ -4,7 +4,8 @@ An offset is ln((acceptances + ½) / (expected + ½)) over the bars that showed 
 cannot tell that a word which is taken late should have been offered sooner. But a word was written
 at least as often as it was taken, so that count against the model's gives a floor.
 
-The cohorts that say most are left out, so a few writers can neither plant a word nor leak one.
+The cohorts that say most are winsorised: they count for no more than the next one. So a few writers
+can neither plant a word nor leak one.
 """
 
 import numpy as np
@@ -16,7 +17,7 @@ from phrasebar.policy.features import BASE_WEIGHTS
 from phrasebar.policy.policy import MOST_PAIRS
 from phrasebar.trainer.estimation.bars import Bars
 from phrasebar.trainer.estimation.batch import LoggedBatch
-from phrasebar.trainer.thresholds import COHORTS_FOR_A_WORD, COHORTS_LEFT_OUT
+from phrasebar.trainer.thresholds import COHORTS_FOR_A_WORD, COHORTS_WINSORISED
 
 PRIOR = 0.5
 
@@ -63,28 +64,36 @@ class Evidence:
 
     def floors(self, written: Array) -> Array:
         """By number, given how often the model expects each to be written. Most are −∞."""
-        kept = self._without_the_largest(self._taken)
-        taken = np.bincount(self._key[kept], self._taken[kept], self._size)
+        taken = self._by_key(self._taken) - self._outlying(self._taken)
         floors = np.log((taken + PRIOR) / (written + PRIOR))
         return np.where(self._is_common & (floors > 0), floors, -np.inf)
 
     def log_ratios(self, chances: Array, offsets: Array) -> Array:
         """The next offsets, by number, given each phrase's chance under the present ones."""
         expected = np.bincount(self._cell, chances[self._rows], len(self._key))
-        bounds = []
-        for sign in (1, -1):
-            kept = self._without_the_largest(sign * (self._taken - expected))
-            taken, due = (
-                np.bincount(self._key[kept], x[kept], self._size) for x in (self._taken, expected)
-            )
-            bounds.append(np.log((taken + PRIOR) / (due * np.exp(-offsets) + PRIOR)))
-        at_least, at_most = bounds
+        taken, due, surplus = (
+            self._by_key(self._taken),
+            self._by_key(expected),
+            self._taken - expected,
+        )
+
+        def log_ratio(taken: Array, due: Array) -> Array:
+            return np.asarray(np.log((taken + PRIOR) / (due * np.exp(-offsets) + PRIOR)))
+
+        at_least = log_ratio(taken - self._outlying(surplus), due)
+        at_most = log_ratio(taken, due - self._outlying(-surplus))
         return np.asarray(
             at_least.clip(min=0) * self._is_common + at_most.clip(max=0) * (at_least < 0)
         )
 
-    def _without_the_largest(self, per_cell: Array) -> Array:
-        return np.asarray(np.lexsort((-per_cell, self._key))[self._rank >= COHORTS_LEFT_OUT])
+    def _by_key(self, per_cell: Array) -> Array:
+        return np.bincount(self._key, per_cell, self._size)
+
+    def _outlying(self, per_cell: Array) -> Array:
+        """By number: what winsorising its largest positive cells takes off their sum."""
+        ranked = per_cell[np.lexsort((-per_cell, self._key))]
+        caps = self._by_key(ranked.clip(min=0) * (self._rank == COHORTS_WINSORISED))
+        return self._by_key((per_cell - caps[self._key]).clip(min=0))
 
 
 def expected_counts(starts: Bars, offsets: Array) -> Array:

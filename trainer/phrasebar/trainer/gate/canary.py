@@ -6,6 +6,7 @@ from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from phrasebar.compiled import Array
 from phrasebar.policy.policy import Policy
@@ -72,17 +73,19 @@ def _look(
     A better policy leaves fewer and harder requests, which hides much of its gain per bar.
     """
     rewards, units, unit = _measure(batch, trial, live)
-    compare = partial(compare_arms, batch.cohort, units=units, arms=arms, look=canary.looks + 1)
-    plain = difference = compare(rewards)
+    compare = partial(compare_arms, batch.cohort, units=units, look=canary.looks + 1)
+    weights = [capped_sample_weight(batch.cohort, arm) for arm in arms]
+    plain = difference = compare(rewards, arms=weights)
     if canary.by_trainer and trial.timing == live.timing and plain.high >= 0:
+        batch = batch.with_words([*trial.words, *live.words])
         errors, predicted = _explained(batch, trial, live, arms[0] | arms[1])
-        difference = compare(errors, predicted=predicted)
+        difference = compare(errors, arms=_pooled(batch, trial, live, weights), predicted=predicted)
     reason = f"canary {canary.version} differs from the rest by {difference} {unit}"
     if difference is not plain:
         reason += f" for like requests, and by {plain.value:.3f} in all"
     usual = rewards[arms[1]].sum() / units[arms[1]].sum()
     tolerated_loss = thresholds.TOLERATED_LOSS * usual * canary.by_trainer
-    if plain.value > 0 and is_better(difference, tolerated_loss):
+    if plain.value > -tolerated_loss and is_better(difference, tolerated_loss):
         return CanaryVerdict("promoted", reason, difference, unit)
     return CanaryVerdict(
         "rolled_back" if difference.high < 0 else "waiting", reason, difference, unit
@@ -95,7 +98,7 @@ def is_better(difference: Interval, tolerated_loss: float) -> bool:
     To be sure of a gain of 2% takes 200,000 bars. The trainer's candidates have done better on
     held-out writers already, so for them it is enough to rule out harm.
     """
-    return difference.low > -max(tolerated_loss, 0) and difference.value + difference.low > 0
+    return difference.low > -max(tolerated_loss, 0) and difference.is_probably_positive
 
 
 def compare_arms(
@@ -108,14 +111,25 @@ def compare_arms(
 ) -> Interval:
     """Σ rewards / Σ units in the first arm, less the second's; plus the mean of `predicted`.
 
-    Look k spends 1 / (k (k + 1)) of the error rate, and these add up to 1 however many there are.
+    An arm is a weight for each bar. Look k spends 1 / (k (k + 1)) of the error rate, and these
+    add up to 1 however many there are.
     """
-    weights = [capped_sample_weight(cohort, arm) for arm in arms]
-    columns = [w * x for w in weights for x in (rewards, units)]
-    columns += [(weights[0] + weights[1]) * x for x in (predicted, 1)]
+    columns = [arm * x for arm in arms for x in (rewards, units)]
+    columns += [(arms[0] + arms[1]) * x for x in (predicted, 1)]
     sums = np.array([np.bincount(cohort, column) for column in columns])
     level = 1 - thresholds.CANARY_ERROR_RATE / (look * (look + 1))
     return jackknife(lambda t: t[0] / t[1] - t[2] / t[3] + t[4] / t[5], sums, level)
+
+
+def _pooled(batch: LoggedBatch, trial: Policy, live: Policy, arms: list[Array]) -> list[Array]:
+    """Share each bar between the arms, by the chance that each drew it (the balance heuristic).
+
+    The means stay as they were, but the luck of a bar that both policies draw alike cancels out.
+    """
+    log_odds = batch.per_bar((batch.ratios_of(trial) - batch.ratios_of(live)).sum(axis=1))
+    log_odds += np.log(arms[0].sum() / arms[1].sum())
+    chance = np.where(batch.same_model, expit(log_odds), arms[0] > 0)
+    return [(arms[0] + arms[1]) * share for share in (chance, 1 - chance)]
 
 
 def _explained(
@@ -126,7 +140,6 @@ def _explained(
     The reward model is a control variate. It takes out how hard each request was. What
     it gets wrong about a policy stays in the errors of that policy's side.
     """
-    batch = batch.with_words([*trial.words, *live.words])
     parts = gains.split(RewardFeatures(batch), trial, included, included)
     new, old = (
         gains.predict(batch, [part._replace(policy=policy) for part in parts]).redrawn

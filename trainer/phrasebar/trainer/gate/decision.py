@@ -123,7 +123,7 @@ def fit_and_judge(
     verdict = _longest_sure_step(batch, sample_weight, live, fits, fold_fits, baseline, withdrawals)
     is_proven = verdict.publish and not verdict.canary_share
     if fit is not fit_paper and not is_proven and not withdrawals.count:
-        closer = gains.likelihood_gain(batch, sample_weight, fold_fits, live)
+        closer = gains.likelihood_gain(batch, sample_weight, plausible, fold_fits, live)
         if closer.low > thresholds.LEAST_LIKELIHOOD_GAIN:
             rough = np.mean([fold.training.reward_model.offsets for fold in fold_fits], axis=0)
             whole = TrainingSet(features, capped_sample_weight(batch.cohort, plausible), rough)
@@ -188,7 +188,8 @@ def _longest_sure_step(
     """A log can often prove a short step where it cannot prove a long one.
 
     Steps are tested from the shortest, stopping at the first doubt, so that together they risk no
-    more false gains than a single test would.
+    more false gains than a single test would. Once one is sure, a canary may take a longer one
+    that probably gains more: a small gain would take it days to confirm.
     """
     verdict = Verdict(False, "the candidate would explore too little")
     start = batch.space.vector(live)
@@ -201,7 +202,7 @@ def _longest_sure_step(
             fold_fit._replace(policy=batch.space.policy(live, weights))
             for fold_fit, weights in zip(fold_fits, stepped, strict=True)
         ]
-        step = _judge(batch, sample_weight, candidate, shortened, baseline)
+        step = _judge(batch, sample_weight, candidate, shortened, baseline, verdict.gain)
         step.evidence.update(exploration=nats, step=share)
         if candidate.version == live.version:
             return step.refused("the fit found nothing to change")
@@ -219,7 +220,9 @@ def _judge(
     candidate: Policy,
     fold_fits: list[FoldFit],
     baseline: Baseline,
+    shorter: Interval | None,
 ) -> Verdict:
+    """`shorter` is the gain of the last step that passed."""
     ratios = gains.held_out_log_ratios(batch, fold_fits)
     predicted = gains.doubly_robust_gain(batch, sample_weight, fold_fits, ratios, baseline)
     logged = gains.whole_bar_gain(batch, sample_weight, ratios)
@@ -237,11 +240,13 @@ def _judge(
     verdict = Verdict.by_gain(candidate, gain, f"{unit}, on held-out writers", evidence)
     if support.doubts:
         return verdict.refused(f"the log cannot judge the candidate: {support.doubts[0]}")
-    if is_proven or not verdict.publish:
+    is_promising = shorter and gain.is_probably_positive and gain.value > shorter.value
+    if is_proven or not (verdict.publish or is_promising):
         return verdict
     days = len(np.unique(batch.columns.issued_ms[sample_weight > 0] // schema.DAY_MS))
     return dataclasses.replace(
         verdict,
+        publish=True,
         reason=f"a gain that rests on the reward model, and has to be measured: {gain} {unit}",
         canary_share=canary_share(gain.value, support.logged, support.cohorts, days),
     )

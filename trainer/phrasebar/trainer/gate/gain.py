@@ -137,12 +137,22 @@ def doubly_robust_gain(
 
 
 def likelihood_gain(
-    batch: LoggedBatch, sample_weight: Array, fold_fits: list[FoldFit], live: Policy
+    batch: LoggedBatch,
+    sample_weight: Array,
+    included: Array,
+    fold_fits: list[FoldFit],
+    live: Policy,
 ) -> Interval:
-    """Nats per 1,000 bars: held-out choices under each fold's offsets, over the live policy's."""
+    """Nats per 1,000 bars: held-out choices under new offsets, over the live policy's.
+
+    The live policy's offsets saw the held-out writers' earlier bars, so the new ones see them too.
+    """
     gains, inherited = np.zeros(len(batch)), _offsets_of(batch, live)
     for _, training, held_out in fold_fits:
-        new, old = map(training.log_likelihoods, (training.reward_model.offsets, inherited))
+        offsets, rest = training.reward_model.offsets, included & ~held_out
+        if (rest != (training.sample_weight > 0)).any():
+            offsets = training.offsets_from(capped_sample_weight(batch.cohort, rest))
+        new, old = map(training.log_likelihoods, (offsets, inherited))
         gains[held_out] = (new - old)[held_out]
     return clustered_mean(1000 * gains, batch.cohort, sample_weight)
 
