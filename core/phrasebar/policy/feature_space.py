@@ -41,6 +41,14 @@ class FeatureSpace:
                 self.number_of_word[word] = number
         self.pairs.sort()
 
+    def number_of_pair(self, before: Array, word: Array) -> Array:
+        """0 for those that are not keys."""
+        size = len(self.lexicon.vocabulary)
+        earlier, later, numbers = np.array([*self.pairs, (size, 0, 0)]).T
+        codes, wanted = earlier * size + later, before * size + word
+        at = np.searchsorted(codes, wanted)
+        return np.asarray(numbers[at] * (codes[at] == wanted))
+
     def vector(self, policy: Policy) -> Array:
         if not policy.words.keys() <= set(self.keys):
             raise ValueError("the policy weighs words that this space lacks")

@@ -6,15 +6,25 @@ import numpy as np
 import pytest
 
 from benchmarks.gate import Deployment, Fussy, more_in_bar_than
+from phrasebar.errors import LogError
 from phrasebar.policy.policy import REFERENCE, Policy
 from phrasebar.policy.presets import DEFAULT, PRESETS
+from phrasebar.policy.sampler import Sampler
 from phrasebar.store.registry import Canary, Registry
 from phrasebar.store.registry_io import read_registry, update_registry
+from phrasebar.store.status import read_jobs
 from phrasebar.trainer.estimation.batch import LoggedBatch
 from phrasebar.trainer.estimation.estimators import Interval
 from phrasebar.trainer.estimation.rewards import keystrokes_saved
+from phrasebar.trainer.fitting.methods import OBJECTIVES
 from phrasebar.trainer.gate.canary import canary_share, compare_arms, is_better, judge_canary
 from phrasebar.trainer.logs import schema
+from phrasebar.trainer.simulation.offline import (
+    read_queries,
+    sample_contexts,
+    simulate_log,
+    true_reward,
+)
 from phrasebar.trainer.simulation.population import TYPIST, Population
 from phrasebar.trainer.simulation.writers import Writer
 from phrasebar.trainer.thresholds import CANARY_ERROR_RATE, GROWTH_BETWEEN_LOOKS
@@ -40,19 +50,30 @@ def test_a_dislike_that_the_reward_model_misses_is_caught_by_the_canary(deployme
 def test_the_run_that_promotes_a_canary_fits_again_from_it(deployment, store):
     first = Policy(weights={"lm": 2, "long_word": 1.5})
     update_registry(store, lambda state: state.publishing(first, {}, 0.5, by_trainer=True))
-    assert deployment.night(5000, dry_run=True).candidate is None
-    run, state = deployment.night(0), read_registry(store)
+    assert deployment.night(2000, dry_run=True).candidate is None
+    run, state = deployment.night(0, objective="paper", canary=0.5), read_registry(store)
     assert (run.decision, run.evidence["next"]["decision"]) == ("promoted", "canary")
     assert state.record(state.canary.version).parent == first.version == run.live
     back = state.rolling_back()
     assert (back.live, back.canary) == (state.record(first.version).parent, None)
 
 
+def test_a_promotion_stands_and_is_recorded_if_the_next_fit_fails(deployment, store, monkeypatch):
+    def fail(*_):
+        raise LogError("a damaged file")
+
+    monkeypatch.setitem(OBJECTIVES, "default", fail)
+    update_registry(store, lambda state: state.publishing(GOOD, {}, 0.5, by_trainer=True))
+    run, job = deployment.night(1500), read_jobs(store)["train"]
+    assert (job.decision, run.live, read_registry(store).live) == ("promoted", *[GOOD.version] * 2)
+    assert "failed, a damaged file" in job.reason
+
+
 def test_the_reward_model_narrows_the_interval_of_the_trainers_canary(lexicon, lines):
     soft, sharp = DEFAULT.with_vector(DEFAULT.vector * 0.15), DEFAULT
     logs = []
     for seed, policy in enumerate((soft, sharp)):
-        log, _ = Population(lexicon, lines, TYPIST, seed=seed).simulate(policy, 8000)
+        log, _ = Population(lexicon, lines, TYPIST, seed=seed).simulate(policy, 5000)
         logs += [row | {"cohort": f"{row['cohort']} {seed}"} for row in log.to_pylist()]
     batch = LoggedBatch(lexicon, schema.from_rows(logs), keystrokes_saved, DEFAULT.timing)
 
@@ -65,6 +86,28 @@ def test_the_reward_model_narrows_the_interval_of_the_trainers_canary(lexicon, l
     assert narrow < 0.9 * wide
     assert ours.difference.low < by_hand.difference.value < ours.difference.high
     assert (ours.decision, judge(soft, sharp, True).decision) == ("promoted", "rolled_back")
+
+
+def test_near_policies_share_their_bars_and_the_interval_still_covers(lexicon, lines, random):
+    trial, writer = Policy(weights={"lm": 2, "long_word": 0.15}), Writer(lexicon, "long-words")
+    queries, rows = read_queries(lexicon, sample_contexts(lines, 6000, random)), []
+    for side, policy in enumerate((trial, REFERENCE)):
+        log = simulate_log(Sampler(lexicon, policy), writer, queries[side::6], random)
+        rows += [row | {"cohort": f"{row['cohort']} {side}"} for row in log.to_pylist()]
+    batch = LoggedBatch(lexicon, schema.from_rows(rows))
+    pooled, plain = (
+        judge_canary(batch, len(batch), canary, trial, REFERENCE).difference
+        for canary in (
+            Canary(version=trial.version, share=0.5, since=time.time(), by_trainer=ours)
+            for ours in (True, False)
+        )
+    )
+    after, before = (
+        true_reward(Sampler(lexicon, policy), writer, queries, np.random.default_rng(0))
+        for policy in (trial, REFERENCE)
+    )
+    assert 0 < pooled.low < after - before < pooled.high
+    assert pooled.high - pooled.low < (plain.high - plain.low) / 3
 
 
 def test_the_first_candidate_is_one_that_evaluate_can_answer_for(

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from phrasebar.errors import ConflictError, PhrasebarError, StoreError
 from phrasebar.policy.lexicon import Lexicon
@@ -25,11 +26,12 @@ from phrasebar.trainer.gate.canary import judge_canary
 from phrasebar.trainer.gate.comparison import PERIODS, Comparison, compare, tally
 from phrasebar.trainer.gate.decision import Verdict, Withdrawals, fit_and_judge
 from phrasebar.trainer.logs.archive import Archive
-from phrasebar.trainer.logs.reader import Window, count_outcomes, read_log
+from phrasebar.trainer.logs.reader import Window, count_outcomes, read_log, stream_log
 from phrasebar.trainer.report.page import Summary, write_report
 from phrasebar.trainer.timing.from_log import learn_from_log
 from phrasebar.trainer.timing.from_text import learn_from_text
 
+WIDER_SAMPLE = 5  # times `max_bars`, for counting the words that were taken
 _PAUSED = "publishing is paused since a rollback: see `policy resume`"
 
 Learn = Callable[[LoggedBatch, Policy, Withdrawals], Verdict]
@@ -159,7 +161,11 @@ class Trainer:
         window = Window(since, until, rollout_ms, events.issued_since(self._store, until))
         table, bars = read_log(self._archive.path, window, self._plan.max_bars, policy.version)
         log.info("read the archive", extra={"bars": bars, "sampled": len(table)})
-        return LoggedBatch(self._lexicon, table, self._reward(policy), policy.timing), bars
+        wider = None
+        if bars > len(table) > 0:
+            share = WIDER_SAMPLE * self._plan.max_bars / bars
+            wider = map(pa.table, stream_log(self._archive.path, window, share))
+        return LoggedBatch(self._lexicon, table, self._reward(policy), policy.timing, wider), bars
 
     def _from_log(self, learn: Learn, live: Policy, state: Registry) -> Verdict | None:
         batch, bars = self._read(live, since := time.time() - self._plan.window)

@@ -44,9 +44,9 @@ def archive(
         folder.claim(store, retention_days, take_over)
     if follow:
         # One model's damaged registry must not keep the others' events in Redis.
-        repeat(lambda: folder.sync_all(store, retention_days), _FOLLOW_SECONDS, PolicyError)
+        repeat(lambda: folder.sync(store, retention_days), _FOLLOW_SECONDS, PolicyError)
     else:
-        drained = folder.sync_all(store, retention_days)._asdict()
+        drained = folder.sync(store, retention_days)._asdict()
         damaged = [str(path) for part in folder.parts() for path in part.verify()]
         show(drained | ({"damaged": damaged} if damaged else {}), as_json)
 

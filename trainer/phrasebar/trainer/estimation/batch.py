@@ -18,6 +18,7 @@ from phrasebar.policy.rescorer import IMPOSSIBLE, Phrases, Queries, encode_queri
 from phrasebar.policy.sampler import Sampler
 from phrasebar.policy.shape import MAX_WORDS
 from phrasebar.policy.timing import TimingFeatures, best_lengths, probability
+from phrasebar.trainer.estimation.acceptances import Acceptances
 from phrasebar.trainer.estimation.bars import Bars, Drawn
 from phrasebar.trainer.estimation.rewards import Reward, word_accepted
 from phrasebar.trainer.logs import schema
@@ -31,8 +32,9 @@ class LoggedBatch(Bars):
         log: schema.Log,
         reward: Reward = word_accepted,
         timing: Timing | None = None,
+        wider: Iterable[schema.Log] | None = None,
     ) -> None:
-        """`timing` is that of the policies to be scored."""
+        """`timing` is that of the policies to be scored. `wider` is a larger sample, in parts."""
         schema.check_shape(log)
         self.log, self._timing = log, timing
         self.columns = columns = schema.Columns(log)
@@ -57,6 +59,9 @@ class LoggedBatch(Bars):
         self.accepted = chosen[:, None] & (positions < columns.words_accepted[self.bar, None])
         self.rewards = self.values * self.accepted
         self._last_ratios = "", np.empty(0)
+        self.acceptances = self.wider = Acceptances.of(lexicon.vocabulary, log)
+        if wider:
+            self.wider = Acceptances.around(lexicon.vocabulary, log, wider)
 
     def with_words(self, keys: Iterable[str]) -> Self:
         """The same bars, for policies that may weigh these words and pairs too."""

@@ -15,11 +15,10 @@ from phrasebar.policy.features import BASE_WEIGHTS, MARK_MATRIX, word_matrix
 from phrasebar.trainer.estimation.bars import Bars
 from phrasebar.trainer.estimation.batch import LoggedBatch
 from phrasebar.trainer.estimation.logit import Choices, fit_logit
-from phrasebar.trainer.estimation.word_offsets import Evidence, expected_counts
+from phrasebar.trainer.estimation.word_offsets import Evidence, Floors
 
 _RAREST = 1e-9
 _MOST_BARS = 15_000  # ample for the coefficients; the offsets learn from all
-_MOST_STARTS = 10_000
 _OFFSET_ROUNDS = 2
 _MANY = (2, 3, 4)  # words of one kind in a phrase
 
@@ -125,20 +124,13 @@ class TrainingSet:
         """Words get offsets for what the features leave unexplained, and pairs for the rest."""
         features, batch = self.features, self.batch
         offsets = np.zeros(len(batch.space.keys) + 1)
-        at_start = np.flatnonzero(sample_weight * (batch.columns.prefix == ""))
-        some = np.sort(np.random.default_rng(0).permutation(at_start)[:_MOST_STARTS])
-        starts = batch.take(some) if len(some) and batch.is_completion.any() else None
-        for numbers in (features.word_keys[:, 0], features.pair_keys):
-            evidence = Evidence(batch, numbers, sample_weight[batch.bar])
-            own = np.zeros(len(offsets))
-            floors = own - np.inf
-            if starts:
-                floors = evidence.floors(
-                    expected_counts(starts, offsets) * len(at_start) / len(some)
-                )
+        floors = Floors(batch, sample_weight)
+        for numbers, of_pairs in ((features.word_keys[:, 0], False), (features.pair_keys, True)):
+            evidence, own = Evidence(batch, numbers, sample_weight), np.zeros(len(offsets))
+            lowest = floors.given(offsets, of_pairs)
             for _ in range(_OFFSET_ROUNDS if numbers.any() else 0):  # words of a bar compete
                 chances = _chances(features, self._utilities[:, :1], offsets + own)[:, 0]
-                own = np.maximum(evidence.log_ratios(chances, own), floors)
+                own = np.maximum(evidence.log_ratios(chances, own), lowest)
             offsets = offsets + own
         return offsets
 

@@ -33,8 +33,12 @@ def project(
     share = _allowed_share(lambda share: allows(policy(start + share * step)))
     if share == 1:
         return fits
-    fits = start + share * (fits - start)
-    return fits * _softening(batch, policy(fits.mean(axis=0)))
+    for shorter in (1, 0.9, 0.75, 0.5):  # softening can take it past the limit again
+        stepped = start + shorter * share * (fits - start)
+        factor = _softening(batch, policy(stepped.mean(axis=0)))
+        if factor == 1 or allows(policy(factor * stepped.mean(axis=0))):
+            break
+    return np.asarray(factor * stepped)
 
 
 def exploration(batch: LoggedBatch, policy: Policy) -> float:

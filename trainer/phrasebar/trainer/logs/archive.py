@@ -104,12 +104,7 @@ class Archive:
         self.claim(store, retention_days)
 
     def sync(self, store: Store, retention_days: int | None = None) -> Drained:
-        """Open and drain this model's part. The store is that of the same model."""
-        self.open(store, retention_days)
-        return self.drain(store)
-
-    def sync_all(self, store: Store, retention_days: int | None = None) -> Drained:
-        """The same for every model. One's fault is raised once the others have had their turn."""
+        """Open and drain every model's part. One's fault is raised once the others are done."""
         for part in self.parts():
             part.expire(retention_days)
         self.claim(store, retention_days)

@@ -29,7 +29,7 @@ def erase(archive: Archive, store: Store, hashes: Mapping[str, str]) -> int:
     """
     fault = None
     try:
-        archive.sync_all(store)
+        archive.sync(store)
     except FAULTS as error:
         fault = error
     with archive.changing_settings() as settings:
@@ -48,7 +48,7 @@ def erase(archive: Archive, store: Store, hashes: Mapping[str, str]) -> int:
             log.warning("a damaged file cannot be searched: delete it", extra={"file": str(path)})
     if fault:
         raise fault
-    archive.sync_all(store)  # whatever was reported meanwhile is now dropped
+    archive.sync(store)  # whatever was reported meanwhile is now dropped
     if not events.rewrite_append_only_files(store):
         log.warning("Redis refused to rewrite its append-only file: run BGREWRITEAOF")
     _check_keys(fingerprints, hashes.keys(), erased)

@@ -96,10 +96,11 @@ def count_outcomes(source: Path, window: Window, rollout_ms: int) -> pa.Table:
         """).to_arrow_table()
 
 
-def stream_log(source: Path, window: Window) -> Iterator[pa.RecordBatch]:
-    """All of a log, in no set order, a batch at a time."""
+def stream_log(source: Path, window: Window, share: float = 1) -> Iterator[pa.RecordBatch]:
+    """A random share of a log, in no set order, a batch at a time."""
+    condition = f"{window.condition} AND hash(id) % {_HASH_RANGE} < {int(share * _HASH_RANGE)}"
     with _open(source, window) as database:
-        query = _LAST_REVISIONS.format(condition=window.condition)
+        query = _LAST_REVISIONS.format(condition=condition)
         for batch in database.sql(query).to_arrow_reader(50_000):
             yield batch.cast(schema.SCHEMA)
 
