@@ -26,6 +26,7 @@ from phrasebar.client import AsyncClient, Client, Keyboard, Preferences
 from phrasebar.policy.sampler import Sampler
 from phrasebar.text.corpus import Corpus
 from phrasebar.text.cursor import read_cursor
+from phrasebar.text.tokens import STANDARD
 from phrasebar.trainer.simulation.live import Habits, type_passage
 from phrasebar.trainer.simulation.messages import Message, passages
 from phrasebar.trainer.simulation.offline import Tally
@@ -61,7 +62,7 @@ class PacedKeyboard(Keyboard):
     def show(self, response):
         seconds = time.perf_counter() - self._pressed
         if (shown := super().show(response)) and (
-            cursor := read_cursor(self.text, "", self._finished)
+            cursor := read_cursor(self.text, "", self._finished, STANDARD)
         ):
             before, self._prompt = self._prompt, Prompt.of("", "", cursor)
             self._latencies[before != self._prompt].append(seconds)

@@ -153,8 +153,9 @@ class Deployment(contextlib.ExitStack):
 
     def _kill_trainer_when(self, condition):
         """Return False if the trainer finished first."""
-        settings = f"train --redis {self._redis.address} --settle 0 --max-bars 4000".split()
-        command = [*PHRASEBAR, *settings, "--model", self._model, "--archive", self.archive.path]
+        quickly = ("--settle", "0", "--max-bars", "4000", "--objective", "paper")
+        places = ("--redis", self._redis.address, "--archive", self.archive.path)
+        command = [*PHRASEBAR, "train", "--model", self._model, *places, *quickly]
         with child(command, log := self._folder / "trainer.log") as trainer:
             patiently(lambda: condition() or trainer.poll() is not None)
             self._kill(trainer)

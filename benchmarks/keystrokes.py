@@ -16,7 +16,6 @@ from phrasebar.policy.parsing import parse_request
 from phrasebar.policy.presets import PRESETS
 from phrasebar.policy.sampler import Sampler
 from phrasebar.text.corpus import Corpus, clean_lines
-from phrasebar.text.cursor import read_cursor
 from phrasebar.text.files import read_lines
 from phrasebar.text.rendering import render
 from phrasebar.trainer.simulation.messages import Message, passages
@@ -97,7 +96,7 @@ def bars(data, count=50):
         lexicon, random, rows = data.lexicon_of(name), np.random.default_rng(0), []
         sampler, vocabulary = Sampler(lexicon, PRESETS["default"]), lexicon.vocabulary
         for text in sample_contexts(as_typed(data, name), count, random):
-            if request := parse_request(lexicon, cursor := read_cursor(text)):
+            if request := parse_request(lexicon, cursor := lexicon.read_cursor(text)):
                 bar = sampler.draw(request.query, 3, 6, random)
                 forms = bar.spell(vocabulary.forms, request, random)
                 offers = (

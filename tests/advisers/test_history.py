@@ -6,14 +6,13 @@ from hypothesis import strategies as st
 
 from phrasebar.advisers.history import FIRST_WORDS, PRIORS, History
 from phrasebar.policy.parsing import parse_request
-from phrasebar.text.cursor import read_cursor
 
 WORDS = st.sampled_from(["the", "tea", "soup", "so", "zorb", "toffle"])
 MESSAGES = st.lists(st.lists(WORDS, min_size=1, max_size=6), min_size=1, max_size=30)
 
 
 def advice(lexicon, messages, text, passed_over=()):
-    request = parse_request(lexicon, read_cursor(text), passed_over)
+    request = parse_request(lexicon, lexicon.read_cursor(text), passed_over)
     return History(lexicon.vocabulary, "\n".join(messages)).advise(request)
 
 
@@ -67,6 +66,6 @@ def test_words_keep_the_writers_spelling_and_are_advised_once(lexicon):
 @settings(max_examples=60)
 @given(st.lists(st.text(max_size=30), max_size=8), st.text(max_size=8))
 def test_any_text_is_a_history(lexicon, messages, text):
-    if (cursor := read_cursor(text)) and (request := parse_request(lexicon, cursor)):
+    if (cursor := lexicon.read_cursor(text)) and (request := parse_request(lexicon, cursor)):
         found = History(lexicon.vocabulary, "\n".join(messages * 3)).advise(request)
         assert all(len(word.split()) == 1 and score <= 0 for _, word, score in found)

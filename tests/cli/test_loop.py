@@ -23,6 +23,7 @@ from tests.support import archived, data_file, metric, publish, result
 
 CLEAN = {"lost": 0, "repeated": 0, "wrong": 0}
 BARS = 1000
+QUICKLY = ("--objective", "paper")  # for tests of what is around the fit
 
 
 def train(model, redis, archive, *arguments, command="train"):
@@ -44,16 +45,16 @@ def simulate(text, model, server, *arguments):
     return result("simulate", text, "--model", model, "--server", server.address, *arguments)
 
 
-def assert_learns(model, text, url, servers, archive, gain):
+def assert_learns(model, text, url, servers, archive, *options, gain):
     """From the reference policy. Return the decisions that led to the new one."""
     publish(Store(url), REFERENCE)
     eventually(lambda: metric(servers[0], "phrasebar_policy_info", version=REFERENCE.version))
     before = simulate(text, model, servers[0], "--bars", BARS)
-    runs = [train(model, url, archive)]
+    runs = [train(model, url, archive, *options)]
     while runs[-1]["decision"] in ("canary", "waiting") and len(runs) < 4:
         eventually(lambda: metric(servers[0], "phrasebar_policy_info", role="canary"))
         simulate(text, model, servers[0], "--bars", BARS, "--seed", 10 + len(runs))
-        runs.append(train(model, url, archive))
+        runs.append(train(model, url, archive, *options))
     live = runs[-1]["live"]
     if read_registry(Store(url)).canary:  # the run that promoted it has started the next
         update_registry(Store(url), lambda state: state.ending_canary(as_worse=False))
@@ -87,7 +88,7 @@ def test_writers_answer_the_trainer_publishes_and_two_servers_swap(
     result("policy", "resume", "--redis", redis.address)
     assert "since the last rollback" in train(model, redis.address, archive)["reason"]
     simulate(held_out, model, servers[0], "--bars", BARS, "--seed", 3)
-    dry = train(model, redis.address, archive, "--dry-run", "--objective", "paper")
+    dry = train(model, redis.address, archive, "--dry-run", *QUICKLY)
     assert (dry["decision"], dry["live"]) == ("would_publish", REFERENCE.version)
 
 
@@ -121,7 +122,7 @@ def test_a_canary_is_promoted_or_rolled_back_by_its_live_reward(
         )["canary"]["version"]
         assert train(model, redis.address, archive)["decision"] == "waiting"
         eventually(lambda: metric(server, "phrasebar_policy_info", version=version))  # noqa: B023
-        simulate(held_out, model, server, "--writers", 100)
+        simulate(held_out, model, server, "--writers", 100, "--bars", BARS)
         run = train(model, redis.address, archive)
         assert (run["decision"], run["live"]) == (
             ruling,
@@ -188,7 +189,7 @@ def test_the_loop_on_a_three_node_cluster(
     url = f"redis+cluster://{','.join(hosts)}"
     names = ["a", "b", "c"]  # whose registries are not all on one node
     server = start_server(*(f"--model={name}={hebrew}" for name in names), redis=url)
-    runs = assert_learns(model, held_out, url, [server], archive, gain=1.2)
+    runs = assert_learns(model, held_out, url, [server], archive, *QUICKLY, gain=1.2)
     archive.sync(Store(url))
     assert len(archived(archive)) == BARS * (len(runs) + 1)
 
@@ -215,7 +216,7 @@ def test_the_loop_through_a_sentinel_failover(
     fail_over(traffic := Traffic([server.address]), primary, outcomes=600)
     archive.sync(Store(url))
     assert traffic.audit(archive) == CLEAN
-    assert_learns(model, held_out, url, [server], archive, gain=1.2)
+    assert_learns(model, held_out, url, [server], archive, *QUICKLY, gain=1.2)
 
 
 def test_one_device_that_claims_to_be_a_hundred_writers_does_no_harm(

@@ -82,7 +82,7 @@ def test_training_a_canary_a_rollback_and_a_bad_policy_stay_in_their_model(
     def write_and_train(seed):
         simulation = ("--server", server.address, "--bars", 1000, "--seed", seed)
         result("simulate", held_out, *by_file, *simulation)
-        return result("train", *by_file, *place, "--settle", 0)
+        return result("train", *by_file, *place, "--settle", 0, "--objective", "paper")
 
     with Client(server.address, deadline=10) as client:
         report(client, [""])

@@ -43,7 +43,7 @@ def test_splitting_loses_no_character(text):
 
 @given(ANY_SCRIPT, ANY_SCRIPT, st.booleans())
 def test_a_cursor_names_only_text_that_is_there(before, after, finished):
-    if cursor := read_cursor(before, after, finished):
+    if cursor := read_cursor(before, after, finished, STANDARD):
         assert before.endswith(cursor.typed)
         assert before.endswith(cursor.gap)
         assert after.startswith(cursor.rest)

@@ -3,7 +3,7 @@
 import math
 import sys
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -51,7 +51,8 @@ class History:
         self._keys, words = [key for key, _ in in_order], [word for _, word in in_order]
         numbers = np.fromiter(map({w: n for n, w in enumerate(words)}.__getitem__, text), np.int32)
         counts = np.bincount(numbers)
-        spellings = _spellings(self._tokenizer, messages, distinct.difference(known))
+        # Lower case sorts last, so it wins if the writer ever used it.
+        spellings = dict(sorted(self._tokenizer.spellings(messages, distinct.difference(known))))
         # A server holds a thousand of these, so they share the model's strings where they can.
         self._known, self._words, offered = known, [END], [False]
         for number, word in enumerate(words[1:], 1):
@@ -117,14 +118,6 @@ class History:
 def _sort_key(word: str) -> str:
     """Punctuation comes first, and then the words in order, so that a prefix is a range of them."""
     return plain(word) if tokens.is_word(word) else "\0" + word
-
-
-def _spellings(tokenizer: tokens.Tokenizer, messages: str, words: set[str]) -> dict[str, str]:
-    """Each word in lower case if the writer ever wrote it so, and otherwise as they did."""
-    chunks: Iterable[str] = dict.fromkeys(messages.split())
-    chunks = (chunk for chunk in chunks if not words.isdisjoint(tokenizer.chunk_words(chunk)))
-    forms = {tokens.spelling(token) for chunk in chunks for token in tokens.split_chunk(chunk)}
-    return {key: form for form in sorted(forms) if (key := tokenizer.fold(form)) in words}
 
 
 @entry_kernel

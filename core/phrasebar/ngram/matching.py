@@ -146,7 +146,7 @@ class Matcher:
         """One swap, extra, wrong or missing letter. A first letter is only ever swapped."""
         for index in range(len(prefix)):
             head, tail = prefix[:index], prefix[index:]
-            letters = "".join(self._next_letters(head).values())
+            letters = set().union(*self._next_letters(head).values())
             if not letters:
                 return
             yield _swap(prefix, index)

@@ -17,6 +17,7 @@ from phrasebar.text.tokens import EMOJI, END, START, UNKNOWN, Tokenizer
 RESERVED = (UNKNOWN, START, END)
 UNKNOWN_ID, START_ID, END_ID = range(3)
 LOG10_RARE = -4.0  # a word is rare if its unigram probability is under this
+PERSONAL_PROBABILITY = 0.005  # stands in for p0 of a personal word
 
 
 def sort_words(words: Iterable[str], tokenizer: Tokenizer) -> list[str]:

@@ -13,14 +13,13 @@ from phrasebar.compiled import Array, entry_kernel
 from phrasebar.ngram.matching import Matcher
 from phrasebar.ngram.model import Model
 from phrasebar.ngram.trie import ROOT, Trie, range_probability, step
-from phrasebar.ngram.vocabulary import UNKNOWN_ID
+from phrasebar.ngram.vocabulary import PERSONAL_PROBABILITY, UNKNOWN_ID
 from phrasebar.text.cursor import Cursor
 from phrasebar.text.segmentation import is_run, pieces
 
 _LONGEST_WORD = 16
 _LOG_UNKNOWN_LETTER = math.log(0.01)
 _PLAIN = 0.02  # the chance that a letter was typed in its plain form
-_PERSONAL = 0.005
 
 
 def on_likeliest_word(
@@ -39,7 +38,7 @@ def on_likeliest_word(
 
     def log_probability(start: int) -> float:
         tail = run[start:]
-        ranges, personal = matcher.ranges(tail), _PERSONAL * begins_personal(tail)
+        ranges, personal = matcher.ranges(tail), PERSONAL_PROBABILITY * begins_personal(tail)
         if tail and not (len(ranges) or personal):
             return -math.inf
         words = chunk_words(run[:start]) if start else ()

@@ -1,6 +1,6 @@
 """From the text at a cursor, and what else a request says, to a query."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence, Set
+from collections.abc import Collection, Iterable, Sequence, Set
 from typing import NamedTuple
 
 from phrasebar.ngram.vocabulary import script
@@ -73,7 +73,8 @@ def parse_request(
     used = [] if cursor.is_literal else _used_words(vocabulary.tokenizer, earlier, prefix)
     if unknown := used and [word for word in used if word not in ids]:
         blocked = lists.blocked | vocabulary.blocklist
-        personal = _spellings(fold, unknown, earlier, cursor.typed, blocked) | personal
+        wanted = {word for word in unknown if _is_worth_offering(word, cursor.typed, blocked)}
+        personal = dict(vocabulary.tokenizer.spellings(earlier, wanted)) | personal
     offered = [form for key, form in personal.items() if key not in passed] if personal else []
     del offered[MAX_PERSONAL_CANDIDATES:]
     if cursor.is_literal:  # no word of the model has this prefix
@@ -112,18 +113,12 @@ def _last_part(lexicon: Lexicon, cursor: Cursor) -> Cursor | None:
     return cursor._replace(context=context, typed=tail, punctuates=False)
 
 
-def _spellings(
-    fold: Callable[[str], str], unknown: list[str], earlier: str, typed: str, blocked: Set[str]
-) -> dict[str, str]:
-    """The words that are worth offering again, as the writer last spelt them."""
-    wanted = {word for word in unknown if len(word) > len(typed)}
-    chunks = (chunk for chunk in earlier.split() if fold(typed) in fold(chunk))
-    found = {fold(token): token for chunk in chunks for token in tokens.split_chunk(chunk)}
-    return {
-        key: tokens.spelling(token)
-        for key, token in found.items()
-        if key in wanted and tokens.is_offerable(key) and not resembles_blocked(key, blocked)
-    }
+def _is_worth_offering(word: str, typed: str, blocked: Set[str]) -> bool:
+    return (
+        len(word) > len(typed)
+        and tokens.is_offerable(word)
+        and not resembles_blocked(word, blocked)
+    )
 
 
 def _used_words(tokenizer: Tokenizer, earlier: str, prefix: str) -> list[str]:

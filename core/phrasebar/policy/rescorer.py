@@ -95,11 +95,10 @@ class Rescorer:
         self.draws = Draws._make([*columns, np.zeros((words, len(ADVISERS)))])
         workspace = Decoder(lexicon, space.pairs).workspace
         chunks = list(_list_candidates(workspace, queries, phrases, self.draws))
-        keys = np.unique(np.concatenate([chunk.keys for chunk in chunks]))
+        keys, places = np.unique(np.concatenate([c.keys for c in chunks]), return_inverse=True)
+        by_chunk = np.split(places.astype(np.int32), np.cumsum([len(c.keys) for c in chunks]))
         self._candidates = _Candidates(
-            np.concatenate(
-                [np.searchsorted(keys, c.keys).astype(np.int32)[c.which] for c in chunks]
-            ),
+            np.concatenate([own[c.which] for c, own in zip(chunks, by_chunk, strict=False)]),
             np.concatenate([chunk.log_base for chunk in chunks]),
         )
         self._advised = np.concatenate([chunk.advised for chunk in chunks])

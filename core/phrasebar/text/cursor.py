@@ -8,7 +8,7 @@ import regex
 from phrasebar.cache import Cache
 from phrasebar.text import tokens
 from phrasebar.text.segmentation import UNSPACED_LETTER, WIDE_MARK, ends_unspaced, is_run, pieces
-from phrasebar.text.tokens import APOSTROPHES, JOINER, STANDARD, START, Tokenizer
+from phrasebar.text.tokens import APOSTROPHES, JOINER, START, Tokenizer
 
 WINDOW = 1000
 _CONTEXT_CHUNKS = 8
@@ -46,7 +46,7 @@ class Cursor(NamedTuple):
 
 
 def read_cursor(
-    before: str, after: str = "", word_finished: bool = False, tokenizer: Tokenizer = STANDARD
+    before: str, after: str, word_finished: bool, tokenizer: Tokenizer
 ) -> Cursor | None:
     """Describe the cursor, or return None where any suggestion would damage the text.
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Iterator
 
-from phrasebar.text.casing import CASINGS
 from phrasebar.text.cursor import Cursor
 from phrasebar.text.orthography import Orthography
 from phrasebar.text.segmentation import ends_unspaced, starts_unspaced
@@ -21,7 +20,7 @@ def render(
 
     The phrases come with their words in their usual case.
     """
-    typed, apostrophe, casing = cursor.typed, cursor.apostrophe, CASINGS[orthography.casing]
+    typed, apostrophe, casing = cursor.typed, cursor.apostrophe, orthography.tokenizer.casing
     first_capital = typed[:1].isupper() or orthography.starts_sentence(cursor.context)
     shouting = cursor.shouting and typed == typed.upper()
     in_capitals = (
@@ -36,7 +35,7 @@ def render(
         if shouting or (in_capitals and forms and not forms[0].startswith(typed)):
             forms = [form if is_literal(form) else casing.upper(form) for form in forms]
         words, insertions, lead, capital, deleted = [], [], cursor.lead, first_capital, typed
-        is_plain = not orthography.ideographic
+        joins = [orthography.ideographic] * len(forms)
         for form in forms:
             if capital and form.islower() and not is_literal(form):
                 form = casing.capitalise(form)
@@ -45,31 +44,19 @@ def render(
                 insertions.append(lead + form)
                 lead, capital = " ", False
                 continue
-            is_plain = False
             if form in OFFERED_PUNCTUATION:
                 lead = " " if form in orthography.spaced else ""
                 deleted = deleted if insertions else cursor.gap
             insertions.append(form if starts_unspaced(form) else lead + form)
-            lead = "" if _joins_next(form) else " "
+            lead = "" if is_elided(form) or ends_unspaced(form) else " "
+            joins[len(words) - 1] |= not lead
             capital = orthography.starts_sentence((*cursor.context, *map(casing.lower, words)))
-        yield words, insertions, deleted, [] if is_plain else _joins(words, orthography)
-
-
-def _joins(words: list[str], orthography: Orthography) -> list[bool]:
-    joins = [orthography.ideographic or _joins_next(word) for word in words]
-    return joins if any(joins) else []
-
-
-def _joins_next(word: str) -> bool:
-    return is_elided(word) or ends_unspaced(word)
+        yield words, insertions, deleted, joins if True in joins else []
 
 
 def _respelt(forms: list[str], cursor: Cursor, orthography: Orthography) -> list[str]:
-    spellings, lower, context = (
-        orthography.spellings,
-        CASINGS[orthography.casing].lower,
-        cursor.context,
-    )
+    spellings, lower = orthography.spellings, orthography.tokenizer.casing.lower
+    context = cursor.context
     shift, respelt = 0.0, forms.copy()
     if cursor.typed and not orthography.starts_sentence(context):
         shift = math.inf if cursor.typed[0].isupper() else _TYPED_SMALL

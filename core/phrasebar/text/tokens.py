@@ -5,6 +5,7 @@ tokenised once.
 """
 
 import unicodedata
+from collections.abc import Set
 
 import regex
 
@@ -93,7 +94,7 @@ class Tokenizer:
 
     def fold(self, token: str) -> str:
         """The form under which a word is looked up."""
-        return self._lower(token if token.isascii() and "`" not in token else spelling(token))
+        return self._lower(spelling(token))
 
     def normalise(self, token: str) -> str:
         """The model's word for a token. Long numbers may be someone's own, so none is learned."""
@@ -106,6 +107,13 @@ class Tokenizer:
     def tokenize(self, text: str) -> list[str]:
         """The model's words for a line of text."""
         return [word for chunk in text.split() for word in self.chunk_words(chunk)]
+
+    def spellings(self, text: str, words: Set[str]) -> list[tuple[str, str]]:
+        """The ways in which a text spells these words, with the latest last."""
+        distinct = dict.fromkeys(reversed(text.split()))
+        chunks = (chunk for chunk in distinct if not words.isdisjoint(self.chunk_words(chunk)))
+        typed = [token for chunk in reversed([*chunks]) for token in split_chunk(chunk)]
+        return [(word, spelling(token)) for token in typed if (word := self.fold(token)) in words]
 
     def _chunk_words(self, chunk: str) -> tuple[str, ...]:
         return tuple(map(self.normalise, split_chunk(chunk)))

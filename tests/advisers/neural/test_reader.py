@@ -9,13 +9,16 @@ from phrasebar.advisers.neural.network import Network
 from phrasebar.advisers.neural.preparing import open_reader, prepare
 from phrasebar.advisers.prompts import Prompt
 from phrasebar.policy.parsing import parse_request
-from phrasebar.text.cursor import read_cursor
 from tests.corpus import reviews
 
 
 @pytest.mark.parametrize("text", ["", "The soup was ", "The soup was d", "We liked (s"])
 def test_a_word_has_its_share_of_its_first_tokens(lexicon, network, text):
-    prepared, vocabulary, cursor = prepare(str(network)), lexicon.vocabulary, read_cursor(text)
+    prepared, vocabulary, cursor = (
+        prepare(str(network)),
+        lexicon.vocabulary,
+        lexicon.read_cursor(text),
+    )
     prompt, plain = Prompt.of("", "How was it?", cursor), Network(prepared)
     chances = softmax(plain.read([plain.encode("", prompt.text)], 100)[0])
     spelt = [
@@ -39,9 +42,11 @@ def test_a_word_has_its_share_of_its_first_tokens(lexicon, network, text):
     )
 
 
-def test_a_word_has_one_prompt_however_long_the_text_and_a_long_one_seldom_starts_anew():
+def test_a_word_has_one_prompt_however_long_the_text_and_a_long_one_seldom_starts_anew(lexicon):
     text = " ".join(reviews(40))
-    prompts = [Prompt.of("", "Hello", read_cursor(text[:end])) for end in range(1000, len(text))]
+    prompts = [
+        Prompt.of("", "Hello", lexicon.read_cursor(text[:end])) for end in range(1000, len(text))
+    ]
     words = [prompt for prompt, _ in itertools.groupby(prompts)]
     assert len(words) <= len(text[1000:].split()) + 1
     assert all(250 <= len(prompt.text) <= 900 for prompt in words)

@@ -13,7 +13,7 @@ import numpy as np
 
 from phrasebar.compiled import Array, entry_kernel, kernel
 from phrasebar.ngram.trie import LN10, ROOT, Trie, depth, lower_bound, seek, step
-from phrasebar.ngram.vocabulary import START_ID, UNKNOWN_ID
+from phrasebar.ngram.vocabulary import PERSONAL_PROBABILITY, START_ID, UNKNOWN_ID
 from phrasebar.policy.features import CORRECTION, EXCLUDED, MARK_BITS
 from phrasebar.policy.kernels.evidence import applies, fill_evidence
 
@@ -21,7 +21,7 @@ from phrasebar.policy.kernels.evidence import applies, fill_evidence
 OFFERED, NEEDS_WORD, RESTARTS, ENDS_SENTENCE = 1, 2, 4, 8
 
 LOG_SLIP = math.log(0.02)  # the chance of a given typo
-LOG_PERSONAL = math.log(0.005)  # stands in for p0 of a personal word
+LOG_PERSONAL = math.log(PERSONAL_PROBABILITY)
 LOG_UNKNOWN = math.log(1e-6)  # and of an advised word that the model lacks
 # A word's tag is the number of its pair << MARK_BITS | its marks.
 TAG_BITS = 31
