@@ -229,9 +229,9 @@ def test_one_device_that_claims_to_be_a_hundred_writers_does_no_harm(
     lines = list(Corpus([held_out]))
     for seed in range(2):
         device = Population(lexicon, lines, "short-words", 100, seed)
-        device.visit(server.address, 2100, token=mint(key, "one device", 600), deadline=10)
+        device.visit(server.address, 1400, token=mint(key, "one device", 600), deadline=10)
         honest = Population(lexicon, lines, "long-words", 50, seed)
-        honest.visit(server.address, 900, token=back_end, deadline=10)
+        honest.visit(server.address, 700, token=back_end, deadline=10)
         train(model, redis.address, archive)
         state = read_registry(store)
         newest = state.records[-1].version

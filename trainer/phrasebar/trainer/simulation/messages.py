@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from phrasebar.advisers.history import History
 from phrasebar.advisers.prompts import Prompt
+from phrasebar.client.history import MOST_MESSAGES
 from phrasebar.policy.lexicon import Lexicon
 from phrasebar.text.corpus import Corpus, clean_lines
 from phrasebar.text.cursor import WINDOW
@@ -13,8 +14,6 @@ from phrasebar.trainer.simulation.typist import Passage
 
 if TYPE_CHECKING:
     from phrasebar.advisers.neural.reader import Reader
-
-_REMEMBERED = 1000  # messages, as by the keyboards
 
 
 class Message(NamedTuple):
@@ -36,7 +35,7 @@ def read_messages(
 
 def in_order(rows: Iterable[tuple[str, str, str]]) -> Iterator[Message]:
     """From rows of text, reply_to and writer. A writer's earlier rows are their history."""
-    histories = defaultdict[str, deque[str]](lambda: deque(maxlen=_REMEMBERED))
+    histories = defaultdict[str, deque[str]](lambda: deque(maxlen=MOST_MESSAGES))
     for text, reply_to, writer in rows:
         for line in clean_lines([text]):
             yield Message(line, reply_to, tuple(histories[writer]))
