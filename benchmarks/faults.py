@@ -188,7 +188,8 @@ def fault_run(model, folder, outcomes, pause=0.0):
             for _ in range(100):
                 for name in random.sample(names, len(names)):
                     time.sleep(0.5 * random.random())
-                    struck[name] += getattr(deployment, name)() is not False
+                    # A trainer may finish before it is killed.
+                    struck[name] += any(getattr(deployment, name)() is not False for _ in range(9))
                 if traffic.outcomes >= outcomes:
                     break
         deployment.archive.sync(deployment.store)

@@ -10,7 +10,7 @@ from benchmarks.faults import Traffic, fail_over, fault_run, sentinel_group
 from phrasebar.cli.local.processes import PHRASEBAR, embedded_redis, free_port
 from phrasebar.client import Client
 from phrasebar.ngram.build import build_model
-from phrasebar.policy.policy import REFERENCE
+from phrasebar.policy.policy import REFERENCE, Policy
 from phrasebar.policy.sampler import Sampler
 from phrasebar.server.security.writer_tokens import mint
 from phrasebar.store.connection import Store
@@ -115,14 +115,16 @@ def test_a_revised_outcome_counts_once_across_runs(reference, model, redis, clie
 def test_a_canary_is_promoted_or_rolled_back_by_its_live_reward(
     reference, model, held_out, redis, server, archive, tmp_path
 ):
-    for weights, ruling in (('"lm": 0.2', "rolled_back"), ('"lm": 3, "long_word": 6', "promoted")):
-        (tmp_path / "policy.json").write_text(f'{{"weights": {{{weights}}}}}')
+    for long_word, ruling in ((-6, "rolled_back"), (6, "promoted")):
+        (tmp_path / "policy.json").write_text(
+            Policy(weights={"lm": 3, "long_word": long_word}).to_json()
+        )
         version = result(
             "policy", "publish", tmp_path / "policy.json", "--canary", 0.4, "--redis", redis.address
         )["canary"]["version"]
         assert train(model, redis.address, archive)["decision"] == "waiting"
         eventually(lambda: metric(server, "phrasebar_policy_info", version=version))  # noqa: B023
-        simulate(held_out, model, server, "--writers", 100, "--bars", BARS)
+        simulate(held_out, model, server, "--writers", 100, "--bars", 2 * BARS)
         run = train(model, redis.address, archive)
         assert (run["decision"], run["live"]) == (
             ruling,
@@ -161,7 +163,7 @@ def test_long_running_jobs_outlast_redis_and_stop_on_sigterm(
 def test_nothing_acknowledged_is_lost_to_sigkill(model, tmp_path):
     struck, _, audit = fault_run(model, tmp_path, outcomes=2000, pause=0.05)
     assert audit == CLEAN
-    assert struck.total() >= 5
+    assert (len(struck), min(struck.values())) == (6, 1)
 
 
 def test_the_loop_on_a_three_node_cluster(
