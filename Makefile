@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
 # Benchmarks read reviews/, human/ and the rest from here: see docs/performance.md.
@@ -49,7 +49,7 @@ proto: $(VENV)/.dev
 		--grpc_python_out=proto --mypy_grpc_out=quiet:proto proto/phrasebar/v1/suggestion.proto
 
 constraints: $(VENV)/.dev
-	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras \
+	$(BIN)/uv pip compile --quiet --upgrade --universal --all-extras \
 		--no-header --no-annotate pyproject.toml -o constraints.txt
 
 $(BIN)/pip:

@@ -138,7 +138,7 @@ def _advised_phrases(advice):
 
 
 def _agreeing(phrase, text):
-    return len(list(itertools.takewhile(bool, map(str.__eq__, phrase, text))))
+    return len(list(itertools.takewhile(bool, map(str.__eq__, phrase, text, strict=False))))
 
 
 def _expose_source(before, phrase, earlier):

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from examples.terminal import Item, progress
+from examples.terminal import progress
 from phrasebar.compiled import Array, allocating_kernel
 
 
-def in_batches(
+def in_batches[Item](
     examples: Sequence[Item], count: int, random: np.random.Generator, name: str, passes: int = 1
 ) -> Iterator[list[Item]]:
     """`count` batches in all. Each pass is in a new order."""

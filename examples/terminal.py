@@ -4,7 +4,6 @@ import argparse
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +12,6 @@ from rich.progress import track
 
 from phrasebar.errors import PhrasebarError
 
-Item = TypeVar("Item")
 SEEDS = range(3)
 
 
@@ -32,13 +30,13 @@ def run(main: Callable[[], None]) -> None:
         sys.exit(f"error: {error}")
 
 
-def pick(examples: Sequence[Item], number: int) -> Item:
+def pick[Item](examples: Sequence[Item], number: int) -> Item:
     if not 0 <= number < len(examples):
         raise PhrasebarError(f"--show must be from 0 to {len(examples) - 1}")
     return examples[number]
 
 
-def progress(items: Sequence[Item], description: str) -> Iterable[Item]:
+def progress[Item](items: Sequence[Item], description: str) -> Iterable[Item]:
     return track(items, description, console=Console(stderr=True))
 
 

@@ -6,11 +6,8 @@ import sys
 from collections import OrderedDict
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary
-
-Key = TypeVar("Key")
-Value = TypeVar("Value")
 
 _ENTRY_BYTES = 100  # the dictionary's own
 
@@ -21,7 +18,7 @@ def cache_folder() -> Path:
     return folder
 
 
-def cached_per_object(function: Callable[[Key], Value]) -> Callable[[Key], Value]:
+def cached_per_object[Key, Value](function: Callable[[Key], Value]) -> Callable[[Key], Value]:
     """Keep each result for as long as its argument lives, which the result must not refer to."""
     results = WeakKeyDictionary[Key, Value]()
 
@@ -34,7 +31,7 @@ def cached_per_object(function: Callable[[Key], Value]) -> Callable[[Key], Value
     return cached
 
 
-class BoundedDict(OrderedDict[Any, Value]):
+class BoundedDict[Value](OrderedDict[Any, Value]):
     """The oldest entries go first, so a hit runs no Python."""
 
     def __init__(self, mebibytes: int) -> None:
@@ -48,7 +45,7 @@ class BoundedDict(OrderedDict[Any, Value]):
             self._room += _ENTRY_BYTES + _size(self.popitem(last=False))
 
 
-class Cache(BoundedDict[Value]):
+class Cache[Value](BoundedDict[Value]):
     """`cache[a]` is `function(a)`."""
 
     def __init__(self, function: Callable[[Any], Value], mebibytes: int = 8) -> None:

@@ -5,25 +5,24 @@ import hashlib
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that allocates nothing, and so needs no reference counting."""
     return _compile(function, _nrt=False, forceinline=True)
 
 
-def entry_kernel(function: Function) -> Function:
+def entry_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel that Python calls for each bar, always with arguments of the same types."""
     return entry_point(kernel(function))
 
 
-def entry_point(compiled: Function) -> Function:
+def entry_point[Function: Callable[..., Any]](compiled: Function) -> Function:
     """Check only the first call's types: for nested tuples, that takes longer than a draw."""
     from numba import typeof
 
@@ -38,17 +37,17 @@ def entry_point(compiled: Function) -> Function:
     return cast(Function, call)
 
 
-def allocating_kernel(function: Function) -> Function:
+def allocating_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that makes arrays."""
     return _compile(function)
 
 
-def approximate_kernel(function: Function) -> Function:
+def approximate_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function whose sums may be reordered for speed. No propensity may rest on one."""
     return _compile(function, fastmath=True)
 
 
-def _compile(function: Function, **options: bool) -> Function:
+def _compile[Function: Callable[..., Any]](function: Function, **options: bool) -> Function:
     from numba import njit  # slow to import, and commands such as `status` have no kernels
 
     # numba names a cache file after its function, and would miss a change in a kernel that this

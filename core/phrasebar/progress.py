@@ -2,12 +2,9 @@
 
 import sys
 from collections.abc import Iterable
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
-def progress(items: Iterable[Item], description: str, total: int) -> Iterable[Item]:
+def progress[Item](items: Iterable[Item], description: str, total: int) -> Iterable[Item]:
     if not sys.stderr.isatty():
         return items
     from rich.console import Console

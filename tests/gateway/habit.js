@@ -1,7 +1,7 @@
 // Sends a phrase four times, types its first letter, and prints the bar.
 // Usage: node habit.js URL TOKEN PHRASE
 
-import { Client } from "../../client/phrasebar/js/node.js";
+import { Client } from "../../client/phrasebar/js/index.js";
 
 const [url, token, phrase] = process.argv.slice(2);
 const client = new Client(url, { token });

@@ -1,7 +1,7 @@
 // For each case: types a text, taps a word, types on, and prints the text.
 // Usage: node taps.js URL TOKEN CASES
 
-import { Client } from "../../client/phrasebar/js/node.js";
+import { Client } from "../../client/phrasebar/js/index.js";
 
 const [url, token, cases] = process.argv.slice(2);
 const client = new Client(url, { token });

@@ -1,21 +1,19 @@
 // Two fields with their own histories share a socket, whose token is renewed and whose stream fails.
 // Usage: node two_fields.js URL TOKEN. It prints what each step sent, and the error that it left.
 
-import { createRequire } from "node:module";
 import { Client } from "../../client/phrasebar/js/index.js";
 
-const { WebSocket } = createRequire(new URL("../../client/", import.meta.url))("ws");
 const [url, token] = process.argv.slice(2);
 const tokens = ["not.a.token", token];
 const sent = [];
 
-class Noting extends WebSocket {
+globalThis.WebSocket = class extends WebSocket {
   send(frame) {
     const { suggest } = JSON.parse(frame);
     if (suggest) sent.push(suggest.history);
     super.send(frame);
   }
-}
+};
 
 async function step(keyboard, text) {
   keyboard.type(text);
@@ -23,7 +21,7 @@ async function step(keyboard, text) {
   console.log(JSON.stringify([sent.splice(0), keyboard.error?.code]));
 }
 
-const client = new Client(url, { token: () => tokens.shift(), WebSocket: Noting, deadline: 10_000 });
+const client = new Client(url, { token: () => tokens.shift(), deadline: 10_000 });
 const one = client.keyboard({ history: ["one"] });
 await step(one, "a");
 await step(one, "b");

@@ -199,7 +199,7 @@ def test_a_flood_is_partly_shed_and_the_server_recovers(server):
                     shed.append((await call.read()).shed)
                 return sum(shed)
 
-            shed = await asyncio.gather(*map(flood, calls, range(600)))
+            shed = await asyncio.gather(*map(flood, calls, range(600), strict=True))
             await asyncio.sleep(1)
             return sum(shed), await flood(calls[0], 0)
 

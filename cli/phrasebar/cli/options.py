@@ -88,7 +88,7 @@ def split_model(model: Path) -> tuple[str, Path]:
     return names.checked(name), Path(file).expanduser()
 
 
-def open_store(redis: str, model: str) -> "Store":
+def open_store(redis: str, model: str) -> Store:
     """The part of a model that this Redis knows."""
     from phrasebar.store import models
     from phrasebar.store.connection import Store
@@ -115,7 +115,7 @@ def log_of(log: Path, model: str) -> Path:
     return parts[model].path
 
 
-def open_lexicon(model: Path) -> "Lexicon":
+def open_lexicon(model: Path) -> Lexicon:
     from phrasebar.ngram.model import load_model
     from phrasebar.policy.lexicon import Lexicon
 
@@ -123,7 +123,7 @@ def open_lexicon(model: Path) -> "Lexicon":
 
 
 @contextlib.contextmanager
-def open_corpus(paths: Sequence[Path], *settings: Any) -> Iterator["Corpus"]:
+def open_corpus(paths: Sequence[Path], *settings: Any) -> Iterator[Corpus]:
     """A corpus that, on a terminal, shows how much of it has been read."""
     from rich.console import Console
     from rich.progress import Progress
@@ -166,7 +166,7 @@ def brief(policy: dict[str, Any], as_json: bool) -> dict[str, Any]:
     return policy if as_json or "words" not in policy else policy | {"words": len(policy["words"])}
 
 
-def parse_window(span: str | None) -> "reader.Window":
+def parse_window(span: str | None) -> reader.Window:
     from phrasebar.trainer.logs import reader
 
     return reader.Window(time.time() - parse_duration(span) if span else 0)

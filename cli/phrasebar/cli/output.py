@@ -55,7 +55,7 @@ def print_table(rows: Iterable[Iterable[object]]) -> None:
     cells = [[_text(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        print("  ".join(map(str.ljust, row, widths)).rstrip(), flush=True)
+        print("  ".join(map(str.ljust, row, widths, strict=True)).rstrip(), flush=True)
 
 
 def in_words(comparison: Mapping[str, float]) -> dict[str, str]:

@@ -10,7 +10,7 @@ from typing import Any, Self
 import grpc
 
 from phrasebar.client import connection
-from phrasebar.client.connection import ClientError, Connection, Response
+from phrasebar.client.connection import ClientError, Connection
 from phrasebar.client.field import Preferences
 from phrasebar.client.history import History
 from phrasebar.client.keyboard import ConnectedField
@@ -38,12 +38,12 @@ class AsyncClient(Connection):
 
     def keyboard(
         self,
-        on_bar: Callable[["AsyncKeyboard"], None] | None = None,
+        on_bar: Callable[[AsyncKeyboard], None] | None = None,
         *,
         reply_to: str = "",
         history: History | Iterable[str] | None = None,
         **preferences: Any,
-    ) -> "AsyncKeyboard":
+    ) -> AsyncKeyboard:
         """Open a text field. `on_bar` is called when new suggestions arrive."""
         preferences.setdefault("model", self.model)
         return AsyncKeyboard(self, Preferences(**preferences), on_bar, reply_to, history)
@@ -84,7 +84,7 @@ class AsyncClient(Connection):
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def _call(
+    async def _call[Response](
         self, method: Callable[..., Awaitable[Response]], request: object, seconds: float
     ) -> Response:
         before = None
@@ -133,7 +133,7 @@ class AsyncKeyboard(ConnectedField):
         self,
         client: AsyncClient,
         preferences: Preferences,
-        on_bar: Callable[["AsyncKeyboard"], None] | None,
+        on_bar: Callable[[AsyncKeyboard], None] | None,
         reply_to: str = "",
         history: History | Iterable[str] | None = None,
     ) -> None:

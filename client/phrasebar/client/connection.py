@@ -7,7 +7,7 @@ import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import grpc
 
@@ -38,8 +38,6 @@ _FINAL = (
 )
 
 
-Response = TypeVar("Response")
-
 log = logging.getLogger("phrasebar.client")
 
 
@@ -51,21 +49,21 @@ class ClientError(Exception):
         self.code = code
 
     @classmethod
-    def of_call(cls, address: str, error: grpc.RpcError) -> "ClientError":
+    def of_call(cls, address: str, error: grpc.RpcError) -> ClientError:
         return cls(error.code(), f"{address} gave {error.code().name}: {error.details()}")
 
     @classmethod
-    def of_silence(cls, address: str) -> "ClientError":
+    def of_silence(cls, address: str) -> ClientError:
         return cls(grpc.StatusCode.DEADLINE_EXCEEDED, f"{address} did not answer in time")
 
     @classmethod
-    def of_callback(cls, name: str, error: Exception) -> "ClientError":
+    def of_callback(cls, name: str, error: Exception) -> ClientError:
         """The application's own code raised. That is logged, and the client goes on."""
         log.error("%s raised", name, exc_info=error)
         return cls(grpc.StatusCode.ABORTED, f"{name} raised {error!r}")
 
     @classmethod
-    def of_text(cls, what: str) -> "ClientError":
+    def of_text(cls, what: str) -> ClientError:
         return cls(grpc.StatusCode.INVALID_ARGUMENT, f"{what} holds half of a surrogate pair")
 
     @property

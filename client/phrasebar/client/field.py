@@ -22,7 +22,7 @@ _TYPED = 255
 class Preferences:
     count: int = 3
     max_words: int = 6
-    privacy: "api.Privacy.ValueType" = api.PRIVACY_UNSPECIFIED
+    privacy: api.Privacy.ValueType = api.PRIVACY_UNSPECIFIED
     blocked_words: Sequence[str] = ()
     personal_words: Sequence[str] = ()
     model: str = ""

@@ -11,7 +11,7 @@ from typing import Any, Self
 import grpc
 
 from phrasebar.client import connection
-from phrasebar.client.connection import ClientError, Connection, Response
+from phrasebar.client.connection import ClientError, Connection
 from phrasebar.client.field import Preferences
 from phrasebar.client.history import History
 from phrasebar.client.keyboard import ConnectedField
@@ -42,12 +42,12 @@ class Client(Connection):
 
     def keyboard(
         self,
-        on_bar: Callable[["Keyboard"], None] | None = None,
+        on_bar: Callable[[Keyboard], None] | None = None,
         *,
         reply_to: str = "",
         history: History | Iterable[str] | None = None,
         **preferences: Any,
-    ) -> "Keyboard":
+    ) -> Keyboard:
         """Open a text field. `on_bar` is called, on another thread, when new suggestions arrive."""
         preferences.setdefault("model", self.model)
         return Keyboard(self, Preferences(**preferences), on_bar, reply_to, history)
@@ -91,7 +91,9 @@ class Client(Connection):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _call(self, method: Callable[..., Response], request: object, timeout: float) -> Response:
+    def _call[Response](
+        self, method: Callable[..., Response], request: object, timeout: float
+    ) -> Response:
         before = None
         while True:
             try:
@@ -129,7 +131,7 @@ class Keyboard(ConnectedField):
         self,
         client: Client,
         preferences: Preferences,
-        on_bar: Callable[["Keyboard"], None] | None,
+        on_bar: Callable[[Keyboard], None] | None,
         reply_to: str = "",
         history: History | Iterable[str] | None = None,
     ) -> None:

@@ -13,7 +13,6 @@ import { LINGER_MS, Outbox } from "./outbox.js";
  * @property {number} [deadline] Milliseconds before a late bar becomes a keyboard's `error`.
  * @property {number} [outboxSize]
  * @property {Storage | null} [storage] Where unsent outcomes outlast the tab.
- * @property {new (url: string) => any} [WebSocket]
  */
 
 const SEND_EVERY_MS = 5000;
@@ -161,7 +160,7 @@ export class Client {
   async #open() {
     this.#token ||= await this.#fetchToken();
     if (this.#closed.signal.aborted) throw new ClientError("CANCELLED", "the client is closed");
-    const socket = new (this.#settings.WebSocket ?? WebSocket)(this.#url);
+    const socket = new WebSocket(this.#url);
     const connection = new Connection(socket, this.#token, (error) => {
       this.#connection = null;
       if (error.code === "UNAUTHENTICATED") this.#token = "";

@@ -25,12 +25,12 @@ log = logging.getLogger(__name__)
 
 
 class _Job(NamedTuple):
-    done: "asyncio.Future[None]"
+    done: asyncio.Future[None]
     since: float
 
 
 class NetworkQueue:
-    def __init__(self, reader: "Reader") -> None:
+    def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._ready = BoundedDict[Adviser](64)
         self._jobs: dict[Prompt, _Job] = {}

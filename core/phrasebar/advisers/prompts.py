@@ -18,7 +18,7 @@ class Prompt(NamedTuple):
     model: str  # the name of the one whose words are to be advised
 
     @classmethod
-    def of(cls, owner: str, reply_to: str, cursor: Cursor, model: str = "") -> "Prompt":
+    def of(cls, owner: str, reply_to: str, cursor: Cursor, model: str = "") -> Prompt:
         text = f"{reply_to}\n{cursor.earlier}" if reply_to else cursor.earlier
         recent = text.rstrip(" ")
         return cls(owner, recent[-_LONGEST:], cursor.lead if recent == text else " ", model)

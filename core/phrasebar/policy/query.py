@@ -29,6 +29,6 @@ class Query(NamedTuple):
         return self._asdict() | lists | {"advice": advice_to_text(self.advice)}
 
     @classmethod
-    def from_fields(cls, fields: Mapping[str, Any]) -> "Query":
+    def from_fields(cls, fields: Mapping[str, Any]) -> Query:
         *plain, advice = (fields[n].split() if n in _WORD_LISTS else fields[n] for n in cls._fields)
         return cls._make([*plain, advice_from_text(advice) if advice else ()])

@@ -131,7 +131,7 @@ class Rescorer:
         (tree, leaves), slopes, scales = self._tree, self._slopes, self._scales
         fill_excess_mass(self._terms, lm, boost, leaves, slopes)
         sum_tree.sum_up(tree)
-        singles = np.exp(sum(map(np.take, tables, self._singles)))
+        singles = np.exp(sum(map(np.take, tables, self._singles, strict=True)))
         values = np.concatenate([singles, np.empty(len(spans))])
         _sum_spans(tree, spans, values[len(singles) :])
         np.multiply(self._candidates.log_base, lm, out=scales)
@@ -141,7 +141,7 @@ class Rescorer:
         _sum_candidates(self._candidates.key, scales, values, draws.size, totals)
         possible = (totals > 1e-300) & (totals < 1e300)
         totals[~possible] = 1
-        log_mass = lm * draws.log_base + sum(map(np.take, tables, draws[:3]))
+        log_mass = lm * draws.log_base + sum(map(np.take, tables, draws[:3], strict=True))
         log_mass += draws.evidence @ advisers
 
         def backward(coefficients: Array) -> Array:

@@ -28,7 +28,7 @@ class WordLists(NamedTuple):
     @classmethod
     def of(
         cls, vocabulary: Vocabulary, blocked_words: Iterable[str], personal_words: Iterable[str]
-    ) -> "WordLists":
+    ) -> WordLists:
         fold = vocabulary.tokenizer.fold
         blocked = frozenset(fold(word.strip()) for word in blocked_words) - {""}
         to_block = set(map(vocabulary.word_to_block, blocked))

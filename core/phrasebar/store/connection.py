@@ -61,7 +61,7 @@ class Store:
             self._nodes = [(node.hostname or "localhost", node.port or port) for node in nodes]
             if self._kind == "sentinel" and not master:
                 raise ValueError
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             # The cause could quote the password.
             raise ConfigError(
                 "the Redis URL must look like redis://HOST:PORT, redis+cluster://HOST:PORT,... "

@@ -86,7 +86,7 @@ def _json_rows(lines: Iterable[str], columns: Sequence[str], path: Path) -> Iter
             continue
         try:
             record = json.loads(line)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             record = None
         if not isinstance(record, dict):
             raise CorpusError(f"{path}, line {number}: expected one JSON object per line")

@@ -56,7 +56,7 @@ class Orthography(NamedTuple):
         return self._asdict() | {name: sorted(getattr(self, name)) for name in _SETS}
 
     @classmethod
-    def from_json(cls, fields: Mapping[str, Any]) -> "Orthography":
+    def from_json(cls, fields: Mapping[str, Any]) -> Orthography:
         """What is missing takes its default."""
         known = {name: fields[name] for name in cls._fields if name in fields}
         words, after = known.get("spellings", Spellings())

@@ -55,7 +55,7 @@ def error(code: StatusCode, message: str, call: str | None = None) -> str:
 def _read(frame: str | bytes) -> tuple[str, Any]:
     try:
         ((kind, body),) = json.loads(frame if isinstance(frame, str) else "").items()
-    except (ValueError, AttributeError, RecursionError):
+    except ValueError, AttributeError, RecursionError:
         raise _bad_frame("expected a text frame that holds a JSON object with one key") from None
     return kind, body
 

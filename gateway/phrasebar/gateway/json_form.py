@@ -7,15 +7,13 @@ cost here, and would let one long history stall other writers. The tests hold th
 import base64
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from google.protobuf import json_format
 from google.protobuf.message import Message
 
-Kind = TypeVar("Kind", bound=Message)
 
-
-def from_json(fields: dict[str, Any], kind: type[Kind]) -> Kind:
+def from_json[Kind: Message](fields: dict[str, Any], kind: type[Kind]) -> Kind:
     """Values that protobuf takes as they are skip json_format. Raises its ParseError."""
     plain, message, others = _plain_fields(kind.DESCRIPTOR), kind(), {}
     for key, value in fields.items():
@@ -27,7 +25,7 @@ def from_json(fields: dict[str, Any], kind: type[Kind]) -> Kind:
                 getattr(message, name).extend(value)
             else:
                 setattr(message, name, value)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise json_format.ParseError(f"{key} has a value that it cannot hold") from None
     return json_format.ParseDict(others, message) if others else message
 

@@ -33,7 +33,7 @@ class Snapshot(NamedTuple):
     @classmethod
     def of(
         cls, state: registry.Registry, live: Sampler, sampler: Callable[[str], Sampler]
-    ) -> "Snapshot":
+    ) -> Snapshot:
         """`sampler` gives that of a version."""
         canary, cohorts = state.canary, state.baseline.cohorts
         trial = (canary, sampler(canary.version)) if canary else None

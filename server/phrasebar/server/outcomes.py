@@ -27,7 +27,7 @@ class Reporter:
         self._recent: dict[bytes, tuple[int, int]] = {}
         self._older: dict[bytes, tuple[int, int]] = {}
 
-    async def report(self, outcomes: Sequence[api.Outcome]) -> list["api.OutcomeStatus.ValueType"]:
+    async def report(self, outcomes: Sequence[api.Outcome]) -> list[api.OutcomeStatus.ValueType]:
         """Return each outcome's status once Redis has the good ones, or raise StoreError."""
         oldest_ms = time.time() * 1000 - self._lifetime_ms
         checked = [self._check(outcome, oldest_ms) for outcome in outcomes]
@@ -42,9 +42,7 @@ class Reporter:
             self._metrics.outcomes[label] += count
         return statuses
 
-    def _check(
-        self, outcome: api.Outcome, oldest_ms: float
-    ) -> "Event | api.OutcomeStatus.ValueType":
+    def _check(self, outcome: api.Outcome, oldest_ms: float) -> Event | api.OutcomeStatus.ValueType:
         payload = self._keyring.verify(outcome.ticket)
         if payload is None:
             return api.OUTCOME_STATUS_BAD_TICKET

@@ -251,7 +251,7 @@ def _check_output(output: Path, inputs: list[Path]) -> None:
         raise ConfigError(f"{output} is a folder or one of the inputs: choose another --output")
 
 
-def _describe(model: "Model", path: Path) -> dict[str, object]:
+def _describe(model: Model, path: Path) -> dict[str, object]:
     return {
         "version": model.version,
         "format": model.format,

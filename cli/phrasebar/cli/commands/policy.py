@@ -166,20 +166,20 @@ def baseline(
     )
 
 
-def summary(state: "Registry") -> dict[str, object]:
+def summary(state: Registry) -> dict[str, object]:
     canary = state.canary and {"version": state.canary.version, "share": state.canary.share}
     held_back = {"version": state.baseline.version, "share": state.baseline.share}
     return {"live": state.live, "canary": canary, "baseline": held_back, "paused": state.paused}
 
 
-def _read(redis: str, model: str) -> "Registry":
+def _read(redis: str, model: str) -> Registry:
     from phrasebar.store.registry_io import read_registry
 
     return read_registry(shared.open_store(redis, model))
 
 
 def _change(
-    store: "Store", command: str, change: Callable[["Registry"], "Registry"], as_json: bool
+    store: Store, command: str, change: Callable[[Registry], Registry], as_json: bool
 ) -> None:
     from phrasebar.store.registry_io import update_registry
 

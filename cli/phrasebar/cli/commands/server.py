@@ -70,8 +70,7 @@ def serve(
     settings = locals().copy()
     from phrasebar.server import supervisor
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    settings["workers"] = workers or cores or 1
+    settings["workers"] = workers or os.process_cpu_count() or 1
     models: dict[str, Path] = {}
     for name, file in map(shared.split_model, settings.pop("model")):
         if name in models:

@@ -99,7 +99,7 @@ def train_timing(
 
     plan = Plan(settle, shared.parse_duration(window), max_bars, canary, dry_run, reward=reward)
 
-    def job(trainer: "Trainer") -> "Run":
+    def job(trainer: Trainer) -> Run:
         if not text:
             return trainer.improve_timing()
         lines = Corpus([text], kind, column, encoding)
@@ -179,11 +179,11 @@ def evaluate(
 
 
 def _run(
-    job: Callable[["Trainer"], "Run"],
+    job: Callable[[Trainer], Run],
     model: Path,
     redis: str,
     folder: Path,
-    plan: "Plan",
+    plan: Plan,
     every: str | None,
     as_json: bool,
 ) -> None:
@@ -217,7 +217,7 @@ def _read_batch(
     reward: str | None,
     window: str | None,
     max_bars: int,
-) -> tuple["Policy", "LoggedBatch", int]:
+) -> tuple[Policy, LoggedBatch, int]:
     """The policy, the bars as it is to be scored on them, and how many the log has."""
     from phrasebar.policy.policy import REFERENCE
     from phrasebar.policy.presets import DEFAULT, load_policy

@@ -112,7 +112,7 @@ class _Load:
         except grpc.RpcError as error:
             self._note(error.code().name, due)
 
-    async def _stream(self, client: AsyncClient, lane: "asyncio.Queue[float | None]") -> None:
+    async def _stream(self, client: AsyncClient, lane: asyncio.Queue[float | None]) -> None:
         """Like a keyboard: one request in flight, and keystrokes that pile up share the next."""
         call = client.open_stream()
         while (due := await lane.get()) is not None:

@@ -19,7 +19,7 @@ _START_SECONDS = 120  # a first start compiles the kernels
 
 @dataclass(frozen=True)
 class Running:
-    process: "subprocess.Popen[bytes]"
+    process: subprocess.Popen[bytes]
     address: str
     log: Path
     metrics: str = ""
@@ -74,7 +74,7 @@ def local_server(model: Path, redis: str, log: Path, *arguments: str) -> Iterato
 
 
 @contextlib.contextmanager
-def child(command: Sequence[str], log: Path) -> Iterator["subprocess.Popen[bytes]"]:
+def child(command: Sequence[str], log: Path) -> Iterator[subprocess.Popen[bytes]]:
     with log.open("wb") as output:
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
     try:
@@ -89,7 +89,7 @@ def child(command: Sequence[str], log: Path) -> Iterator["subprocess.Popen[bytes
 
 
 def wait_for_line(
-    process: "subprocess.Popen[bytes]", log: Path, wanted: Callable[[str], bool]
+    process: subprocess.Popen[bytes], log: Path, wanted: Callable[[str], bool]
 ) -> str:
     give_up = time.monotonic() + _START_SECONDS
     while True:

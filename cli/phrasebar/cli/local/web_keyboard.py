@@ -31,7 +31,7 @@ def run_keyboard(
     server: str,
     port: int,
     redis: str | None,
-    policies: Mapping[str, "Policy"] | None = None,
+    policies: Mapping[str, Policy] | None = None,
     on_ready: Callable[[str], object] = lambda _: None,
     phone: str | None = None,
     **settings: Any,
@@ -71,7 +71,7 @@ def _print_link(host: str, port: int, token: str) -> None:
     print(f"On a phone, open {link}\nWhat is typed there crosses your network unencrypted.")
 
 
-def _swaps(redis: str, policies: Mapping[str, "Policy"]) -> dict[str, Callable[[str], str]]:
+def _swaps(redis: str, policies: Mapping[str, Policy]) -> dict[str, Callable[[str], str]]:
     from phrasebar.policy.presets import PRESETS
     from phrasebar.store import models
     from phrasebar.store.connection import Store
@@ -79,7 +79,7 @@ def _swaps(redis: str, policies: Mapping[str, "Policy"]) -> dict[str, Callable[[
 
     store = Store(redis)
 
-    def publish(policy: "Policy", model: str) -> str:
+    def publish(policy: Policy, model: str) -> str:
         try:
             live = update_registry(
                 models.require(store.of(model or DEFAULT_MODEL)),

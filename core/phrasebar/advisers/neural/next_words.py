@@ -40,7 +40,7 @@ class FirstTokens:
                 tokens.reshape(-1, 2).astype(np.int32), shares.astype(np.float32), used
             )
 
-    def next_words(self, logits: Array, lead: str) -> "NextWords":
+    def next_words(self, logits: Array, lead: str) -> NextWords:
         """`lead` is the space before the word, if there is one."""
         shares, weights = self._by_lead[lead], np.exp(logits - logits.max())
         return NextWords(self._lexicon, shares, weights[shares.used] / weights.sum())

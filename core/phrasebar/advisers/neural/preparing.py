@@ -38,7 +38,7 @@ def prepare(name: str) -> Path:
     return prepared
 
 
-def open_reader(lexicon: Lexicon, prepared: Path) -> "Reader":
+def open_reader(lexicon: Lexicon, prepared: Path) -> Reader:
     from phrasebar.advisers.neural.reader import Reader
 
     return Reader({"": lexicon}, prepared)

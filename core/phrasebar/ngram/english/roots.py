@@ -73,7 +73,10 @@ def _unstretched(word: str) -> list[str]:
     """Each way to write its runs of one letter once or twice."""
     pieces = _RUN.split(word, _MOST_RUNS)  # text, a run, its letter, text, and so on
     runs = [(letter, 2 * letter) for letter in pieces[2::3]]
-    return ["".join(map(str.__add__, pieces[::3], (*way, ""))) for way in itertools.product(*runs)]
+    return [
+        "".join(map(str.__add__, pieces[::3], (*way, ""), strict=True))
+        for way in itertools.product(*runs)
+    ]
 
 
 @functools.cache

@@ -58,4 +58,4 @@ def tag_words(forms: Sequence[str], english: Iterable[bool]) -> Array:
                 return coarse[lexicon[spelling]]
         return TAGS.index("X")
 
-    return np.array(list(map(tag, forms, english)), np.uint8)
+    return np.array(list(map(tag, forms, english, strict=True)), np.uint8)

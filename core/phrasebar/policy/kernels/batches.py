@@ -22,7 +22,7 @@ class Queries(NamedTuple):
     advice: Array
     places: Array  # per query: the start and stop in each of these, then its two numbers
 
-    def take(self, rows: Array) -> "Queries":
+    def take(self, rows: Array) -> Queries:
         return self._replace(places=self.places[rows])
 
 
@@ -34,8 +34,8 @@ class Phrases(NamedTuple):
 
 def pack(constraints: Iterable[Constraints]) -> Queries:
     """There must be at least one."""
-    chunks, sizes, rest = [], [], iter(constraints)
-    while chunk := list(itertools.islice(rest, _CHUNK)):
+    chunks, sizes = [], []
+    for chunk in itertools.batched(constraints, _CHUNK, strict=False):
         *arrays, personal, marks = zip(*chunk, strict=True)
         chunks.append([_joined(column) for column in arrays])
         sizes.append([*(list(map(len, column)) for column in arrays), personal, marks])

@@ -52,7 +52,7 @@ class Keyring:
     def __init__(self, keys: Sequence[str]) -> None:
         digests = [hashlib.sha256(key.encode()).digest() for key in keys]
 
-        def keyed(purpose: bytes, size: int) -> list["hashlib.blake2b"]:
+        def keyed(purpose: bytes, size: int) -> list[hashlib.blake2b]:
             return [hashlib.blake2b(key=key, digest_size=size, person=purpose) for key in digests]
 
         self._signers, self._hashers = keyed(b"ticket", _SIGNATURE_BYTES), keyed(b"writer", 8)
@@ -88,7 +88,7 @@ class Keyring:
         return int.from_bytes(_digest(self._sampler, place.encode())) / 2**32
 
 
-def _digest(keyed: "hashlib.blake2b", data: bytes) -> bytes:
+def _digest(keyed: hashlib.blake2b, data: bytes) -> bytes:
     digest = keyed.copy()
     digest.update(data)
     return digest.digest()

@@ -24,7 +24,7 @@ class Acceptances(NamedTuple):
     is_start: Array  # no letter had been typed
 
     @classmethod
-    def of(cls, vocabulary: Vocabulary, log: schema.Log) -> "Acceptances":
+    def of(cls, vocabulary: Vocabulary, log: schema.Log) -> Acceptances:
         """Each bar is its own peer."""
         columns, sizes = schema.Columns(log), np.asarray(pc.list_value_length(log["phrases"]))
         chosen = pc.list_flatten(log["phrases"]).take(sizes.cumsum() - sizes + columns.phrase)
@@ -38,7 +38,7 @@ class Acceptances(NamedTuple):
     @classmethod
     def around(
         cls, vocabulary: Vocabulary, log: schema.Log, wider: Iterable[schema.Log]
-    ) -> "Acceptances":
+    ) -> Acceptances:
         """Those of a wider sample than `log`, less any bars that have no peer in it."""
         groups, parts = _groups(log).combine_chunks(), []
         for part in wider:
@@ -47,7 +47,7 @@ class Acceptances(NamedTuple):
             parts.append(found._replace(peer=np.asarray(peers.drop_null())))
         return cls._make(map(np.concatenate, zip(*parts, strict=True)))
 
-    def among(self, sample_weight: Array) -> "Acceptances":
+    def among(self, sample_weight: Array) -> Acceptances:
         rows = sample_weight[self.peer] > 0
         return Acceptances._make(column[rows] for column in self)
 

@@ -47,7 +47,7 @@ class Bars:
     def __len__(self) -> int:
         return len(self.phrases)
 
-    def take(self, rows: Array) -> "Bars":
+    def take(self, rows: Array) -> Bars:
         """Some of the bars, with a rescorer of their own. `rows` must rise."""
         phrases, (ids, lengths, counts) = np.isin(self.bar, rows), self._phrases
         words = phrases.repeat(lengths)

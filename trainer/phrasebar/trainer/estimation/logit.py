@@ -5,6 +5,7 @@ width, which the data set by MacKay's rule. So strong effects are learned at ful
 coefficients with no evidence stay at their prior.
 """
 
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -64,7 +65,7 @@ def _hessian(choices: Choices, chances: Array) -> Array:
     """Σ over choices of the covariance of the row taken, where taking none is a row of zeros."""
     hessian = np.zeros((choices.design.shape[1],) * 2)
     edges = np.searchsorted(choices.choice, choices.choice[::_CHUNK])
-    for rows in map(slice, edges, [*edges[1:], None]):
+    for rows in starmap(slice, pairwise([*edges, None])):
         roots, choice = np.sqrt(chances[rows], dtype=np.float32), choices.choice[rows]
         scale = roots * np.sqrt(choices.row_weight[rows], dtype=np.float32)
         scaled = choices.design[rows] * scale[:, None]

@@ -5,7 +5,7 @@ word (a logit). Before any data, the odds are those of the language model and ad
 """
 
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -22,10 +22,8 @@ _MOST_BARS = 15_000  # ample for the coefficients; the offsets learn from all
 _OFFSET_ROUNDS = 2
 _MANY = (2, 3, 4)  # words of one kind in a phrase
 
-Batch = TypeVar("Batch", bound=Bars)
 
-
-class RewardFeatures(Generic[Batch]):
+class RewardFeatures[Batch: Bars]:
     """The reward model's features for the words of a batch."""
 
     def __init__(self, batch: Batch) -> None:

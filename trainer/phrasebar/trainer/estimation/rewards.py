@@ -82,7 +82,7 @@ def load_reward(name: str, asked_for: str | None) -> Reward:
         return value
 
     return lambda _, words, prefixes: np.fromiter(
-        map(worth, words.to_pylist(), prefixes.to_pylist()), float
+        map(worth, words.to_pylist(), prefixes.to_pylist(), strict=True), float
     )
 
 

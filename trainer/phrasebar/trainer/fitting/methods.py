@@ -80,7 +80,7 @@ def _fit_doubly_robust(training: TrainingSet, parent: Policy) -> Policy:
     bars, start = sample_weight.sum(), batch.space.vector(parent)
     mean_reward = (sample_weight[batch.bar] @ batch.rewards).sum() / bars
     rows = training.sample(
-        min(MOST_RESIDUAL_BARS, MOST_RESIDUAL_WORDS * len(batch) // batch.drawn.sum())
+        min(MOST_RESIDUAL_BARS, MOST_RESIDUAL_WORDS * len(batch) // int(batch.drawn.sum()))
     )
     part, errors = _weighted(training, rows, batch.rewards.sum(axis=1) - training.predicted_rewards)
     residuals = Rewarded(part, errors / (mean_reward * sample_weight[rows].sum()))

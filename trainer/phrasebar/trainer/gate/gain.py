@@ -44,7 +44,7 @@ class Baseline(NamedTuple):
     log_ratios: Array  # 0, unless another model drew the bar
 
     @classmethod
-    def of(cls, batch: LoggedBatch, live: Policy, fold_fits: list[FoldFit]) -> "Baseline":
+    def of(cls, batch: LoggedBatch, live: Policy, fold_fits: list[FoldFit]) -> Baseline:
         prediction = predict(batch, [fold_fit._replace(policy=live) for fold_fit in fold_fits])
         return cls(prediction, batch.ratios_of(live))
 

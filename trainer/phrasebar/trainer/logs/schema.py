@@ -1,7 +1,7 @@
 """A log: one row per shown bar, with its ticket's fields and its outcome."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,7 @@ FORMAT_KEY = b"phrasebar.log.format"
 # Rows from `log import`. Only each phrase's total propensity is known; it is spread over the words.
 IMPORTED = "imported"
 
-Log: TypeAlias = pa.Table
+type Log = pa.Table
 
 
 class _Column:
@@ -29,7 +29,7 @@ class _Column:
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
-    def __get__(self, columns: "Columns", owner: type) -> Array:
+    def __get__(self, columns: Columns, owner: type) -> Array:
         values = columns.log[self._name]
         array = np.asarray(pc.list_flatten(values) if pa.types.is_list(self.type) else values)
         vars(columns)[self._name] = array  # found there from now on

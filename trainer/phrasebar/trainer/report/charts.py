@@ -28,7 +28,7 @@ _STYLE = {
 def gain_chart(gain: Interval) -> str:
     """One estimate, against no change."""
 
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Axes) -> None:
         axes.axvline(0, color=_INK, linestyle="--", linewidth=1)
         side = 1 if gain.value >= 0 else -1
         place = {"ha": "left" if side > 0 else "right", "va": "top", "textcoords": "offset points"}
@@ -46,7 +46,7 @@ def daily_chart(by_day: Mapping[int, Interval | None], is_difference: bool) -> s
 
     points = {day: point for day, point in by_day.items() if point and math.isfinite(point.low)}
 
-    def draw(axes: "Axes") -> None:
+    def draw(axes: Axes) -> None:
         values, highs = np.array([(point.value, point.high) for point in points.values()]).T
         axes.errorbar([*points], values, highs - values, fmt="o", color=_MARK, markersize=3)
         if is_difference:
@@ -58,7 +58,7 @@ def daily_chart(by_day: Mapping[int, Interval | None], is_difference: bool) -> s
     return _svg(draw, 1.7) if len(points) > 1 else ""
 
 
-def _svg(draw: Callable[["Axes"], None], inches_high: float) -> str:
+def _svg(draw: Callable[[Axes], None], inches_high: float) -> str:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 

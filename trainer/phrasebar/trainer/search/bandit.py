@@ -8,7 +8,7 @@ import numpy as np
 from phrasebar.compiled import Array
 from phrasebar.trainer.search.classifier import Classifier
 from phrasebar.trainer.search.learner import Learner
-from phrasebar.trainer.search.task import State, Task, total_loss, trajectory
+from phrasebar.trainer.search.task import Task, total_loss, trajectory
 
 
 class Deviations(NamedTuple):
@@ -34,7 +34,7 @@ def learn_from(deviations: Deviations, learner: Classifier) -> None:
     learner.fit()
 
 
-def epsilon_greedy(
+def epsilon_greedy[State](
     task: Task[State],
     batches: Iterable[Iterable[State]],
     learner: Learner,

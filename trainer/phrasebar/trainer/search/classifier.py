@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from phrasebar.compiled import Array
-from phrasebar.trainer.search.task import Chooser, State, Task
+from phrasebar.trainer.search.task import Chooser, Task
 
 
 class Classifier:
@@ -29,5 +29,5 @@ class Classifier:
     def predict(self, features: Array, allowed: Sequence[int]) -> int:
         return min(allowed, key=self.weights.dot(features).tolist().__getitem__)
 
-    def chooser(self, task: Task[State]) -> Chooser[State]:
+    def chooser[State](self, task: Task[State]) -> Chooser[State]:
         return lambda state: self.predict(task.features(state), task.actions(state))

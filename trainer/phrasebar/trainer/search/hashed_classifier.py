@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from phrasebar.compiled import Array, allocating_kernel, kernel
-from phrasebar.trainer.search.task import Chooser, State, Task
+from phrasebar.trainer.search.task import Chooser, Task
 
 _NEGLIGIBLE = 1e-3  # a gradient that is not worth the writes
 
@@ -42,7 +42,7 @@ class HashedClassifier:
     def predict(self, features: Array, allowed: Sequence[int]) -> int:
         return min(allowed, key=_scores(self.weights, features).tolist().__getitem__)
 
-    def chooser(self, task: Task[State]) -> Chooser[State]:
+    def chooser[State](self, task: Task[State]) -> Chooser[State]:
         return lambda state: self.predict(task.features(state), task.actions(state))
 
 

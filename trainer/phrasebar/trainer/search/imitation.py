@@ -6,13 +6,13 @@ from typing import Literal
 import numpy as np
 
 from phrasebar.trainer.search.learner import Learner
-from phrasebar.trainer.search.task import LossToGo, RollOut, State, Task, trajectory
+from phrasebar.trainer.search.task import LossToGo, RollOut, Task, trajectory
 
 RollIn = Literal["reference", "learned"]
-Costs = Callable[[State], Sequence[float]]  # one for each allowed action
+type Costs[State] = Callable[[State], Sequence[float]]  # one for each allowed action
 
 
-def dagger(task: Task[State], batches: Iterable[Iterable[State]], learner: Learner) -> None:
+def dagger[State](task: Task[State], batches: Iterable[Iterable[State]], learner: Learner) -> None:
     """Learn to do what the reference would, in the states that the learner gets itself into."""
 
     def disagreement(state: State) -> list[float]:
@@ -22,7 +22,7 @@ def dagger(task: Task[State], batches: Iterable[Iterable[State]], learner: Learn
     _aggregate(task, batches, learner, "learned", lambda: disagreement)
 
 
-def lols(
+def lols[State](
     task: Task[State],
     batches: Iterable[Iterable[State]],
     learner: Learner,
@@ -51,7 +51,7 @@ def lols(
     _aggregate(task, batches, learner, roll_in, deviations)
 
 
-def _aggregate(
+def _aggregate[State](
     task: Task[State],
     batches: Iterable[Iterable[State]],
     learner: Learner,

@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from phrasebar.compiled import Array
-from phrasebar.trainer.search.task import Chooser, State, Task
+from phrasebar.trainer.search.task import Chooser, Task
 
 
 class Learner(Protocol):
@@ -17,5 +17,5 @@ class Learner(Protocol):
     def fit(self) -> None:
         """Only this may change what the learner chooses."""
 
-    def chooser(self, task: Task[State]) -> Chooser[State]:
+    def chooser[State](self, task: Task[State]) -> Chooser[State]:
         """The learner's policy, which follows later fits."""

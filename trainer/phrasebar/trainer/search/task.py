@@ -1,17 +1,16 @@
 """A structured problem, as a sequence of decisions."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from typing import Generic, Protocol, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import Protocol
 
 from phrasebar.compiled import Array
 
-State = TypeVar("State", bound=Hashable)
-Chooser = Callable[[State], int]
-LossToGo = Callable[[State], float]
+type Chooser[State] = Callable[[State], int]
+type LossToGo[State] = Callable[[State], float]
 
 
-class Task(Protocol[State]):
-    """An example is its first state. Equal states must have equal futures."""
+class Task[State](Protocol):
+    """An example is its first state. States are hashable, and equal ones have equal futures."""
 
     def actions(self, state: State) -> Sequence[int]:
         """The actions allowed here. There are none once the example is finished."""
@@ -25,7 +24,7 @@ class Task(Protocol[State]):
         """What the reference policy does. It may know the answer, and need not be good."""
 
 
-def trajectory(
+def trajectory[State](
     task: Task[State], state: State, choose: Chooser[State]
 ) -> Iterator[tuple[State, int, float]]:
     """Yield each state passed through, the action taken there, and its loss."""
@@ -36,16 +35,16 @@ def trajectory(
         state = following
 
 
-def total_loss(task: Task[State], state: State, choose: Chooser[State]) -> float:
+def total_loss[State](task: Task[State], state: State, choose: Chooser[State]) -> float:
     return sum(loss for _, _, loss in trajectory(task, state, choose))
 
 
-class RollOut(Generic[State]):
+class RollOut[State]:
     """The loss still to come under a fixed policy. Roll-outs that meet are finished only once."""
 
     def __init__(self, task: Task[State], choose: Chooser[State]) -> None:
         self._task, self._choose = task, choose
-        self._known: dict[Hashable, float] = {}
+        self._known: dict[State, float] = {}
 
     def __call__(self, state: State) -> float:
         path = []

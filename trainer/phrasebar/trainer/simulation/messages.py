@@ -44,7 +44,7 @@ def in_order(rows: Iterable[tuple[str, str, str]]) -> Iterator[Message]:
 
 
 def passages(
-    lexicon: Lexicon, messages: Iterable[Message], reader: "Reader | None" = None
+    lexicon: Lexicon, messages: Iterable[Message], reader: Reader | None = None
 ) -> Iterator[Passage]:
     """Each with the advisers of a server whose network is never late."""
     for text, reply_to, history in messages:

@@ -40,7 +40,7 @@ class Example:
         self.costs = [t.cost if len(t.typed) <= _LONGEST_WORD else 0 for t in self.passage.tokens]
         self.offer = lru_cache(maxsize=None)(self._offer)
 
-    def start(self, index: int = 0, tapped: bool = False) -> "KeyboardState":
+    def start(self, index: int = 0, tapped: bool = False) -> KeyboardState:
         """The state before the first counted word from token `index` on."""
         while index < len(self.costs) and not self.costs[index]:
             index, tapped = index + 1, False
