@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from phrasebar.compiled import Array, kernel
 from phrasebar.ngram.vocabulary import UNKNOWN_ID
@@ -26,6 +27,7 @@ from phrasebar.policy.kernels.candidates import (
 )
 from phrasebar.policy.kernels.decoder import Decoder, padded
 from phrasebar.policy.kernels.excess_mass import fill_excess_mass, terms_of
+from phrasebar.policy.kernels.exponential import exp_in_place
 from phrasebar.policy.lexicon import Lexicon
 from phrasebar.policy.query import Query
 
@@ -136,7 +138,7 @@ class Rescorer:
         _sum_spans(tree, spans, values[len(singles) :])
         np.multiply(self._candidates.log_base, lm, out=scales)
         scales[self._advised] += self._evidence @ advisers
-        np.exp(scales, out=scales)
+        exp_in_place(scales)
         totals = np.empty(len(draws.size))
         _sum_candidates(self._candidates.key, scales, values, draws.size, totals)
         possible = (totals > 1e-300) & (totals < 1e300)
@@ -179,10 +181,11 @@ def _list_candidates(
     while True:
         before, (done, filled) = done, _list_bars(workspace, queries, phrases, draws, done, buffer)
         listed = buffer[:filled]
-        keys, which = np.unique(listed["key"], return_inverse=True)
+        distinct = pa.array(listed["key"]).dictionary_encode()  # hashing is quicker than np.unique
+        keys, which = np.array(distinct.dictionary), np.array(distinct.indices)
         advised = np.flatnonzero(listed["is_advised"])
         evidence, log_base = listed["evidence"][advised], listed["log_base"].copy()
-        yield _Chunk(keys, which.astype(np.int32), log_base, yielded + advised, evidence)
+        yield _Chunk(keys, which, log_base, yielded + advised, evidence)
         yielded += filled
         if done[0] == len(phrases.counts):
             return

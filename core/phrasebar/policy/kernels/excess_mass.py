@@ -12,6 +12,7 @@ import numpy as np
 
 from phrasebar.compiled import Array, kernel
 from phrasebar.ngram.trie import LN10, ROOT, Trie, parents
+from phrasebar.policy.kernels.exponential import exp_in_place
 
 _NEVER = -1e4  # ln 0, kept finite so that gradients are too
 
@@ -46,9 +47,9 @@ def _fill_terms(trie: Trie, nodes: Array, context: int, terms: Terms) -> None:
 
 def fill_excess_mass(terms: Terms, lm: float, boost: Array, values: Array, slopes: Array) -> None:
     """Fill in d(h, w) and ∂d/∂t. `boost` is exp(b(w)), or 0 for a word that is never offered."""
-    # numpy's exp is vectorised and numba's is not, so the two outputs first hold the powers.
-    np.exp(np.multiply(terms.own, lm, out=values), out=values)
-    np.exp(np.multiply(terms.backed_off, lm, out=slopes), out=slopes)
+    # The two outputs first hold the powers.
+    exp_in_place(np.multiply(terms.own, lm, out=values))
+    exp_in_place(np.multiply(terms.backed_off, lm, out=slopes))
     _subtract(terms, boost, values, slopes)
 
 
