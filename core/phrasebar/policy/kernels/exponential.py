@@ -27,4 +27,5 @@ def exp_in_place(values: Array) -> None:
         for term in range(2, len(_TAYLOR), 2):
             odd, even = odd * (r * r) + _TAYLOR[term], even * (r * r) + _TAYLOR[term + 1]
         two_to_k = np.int64(shifted.view(np.int64) + 1023 << 52).view(np.float64)
-        values[index] = 0.0 if x < _LOWEST else np.inf if x > _HIGHEST else (even + r * odd) * two_to_k
+        result = (even + r * odd) * two_to_k
+        values[index] = 0.0 if x < _LOWEST else np.inf if x > _HIGHEST else result

@@ -7,10 +7,8 @@ offsets of the whole log.
 """
 
 import dataclasses
-import itertools
 import logging
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Self
@@ -33,9 +31,7 @@ from phrasebar.trainer.gate import log_checks
 from phrasebar.trainer.gate.canary import canary_share
 from phrasebar.trainer.gate.gain import Baseline, FoldFit
 from phrasebar.trainer.logs import schema
-from phrasebar.trainer.thresholds import FEWEST_BARS, FEWEST_COHORTS, FOLDS, M
-
-_LARGE_LOG = 600_000  # drawn words
+from phrasebar.trainer.thresholds import FEWEST_BARS, FEWEST_COHORTS, M
 
 log = logging.getLogger(__name__)
 
@@ -134,18 +130,10 @@ def fit_and_judge(
 
 
 def _fit_each(parts: list[FoldFit], fit: Fit) -> list[FoldFit]:
-    """Side by side: the kernels let go of the interpreter lock.
-
-    Each further thread keeps some 300 MB, so this one works too, and a large log gets only one.
-    """
-
     def fitted(part: FoldFit) -> FoldFit:
         return part._replace(policy=fit(part.training, part.policy))
 
-    own = 2 if parts[0].training.batch.drawn.sum() > _LARGE_LOG else 1
-    with ThreadPoolExecutor(FOLDS) as threads:
-        results = itertools.chain(map(fitted, parts[:own]), threads.map(fitted, parts[own:]))
-        return list(progress(results, "fitting", len(parts)))
+    return list(progress(gains.side_by_side(fitted, parts), "fitting", len(parts)))
 
 
 def _with_all_words(

@@ -1,6 +1,8 @@
 """Two estimates of how much more reward per bar a candidate would earn than the live policy."""
 
 import zlib
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +21,7 @@ DOUBLY_ROBUST = "predicted reward, corrected by reweighted logged reward (doubly
 WHOLE_BAR = "logged reward alone, reweighted by whole bars"
 LIKELIHOOD = "the likelihood of what held-out writers took"
 
+_LARGE_LOG = 600_000  # drawn words
 _MOST_REDRAWN = 6000  # per fold; beyond this their noise is nothing beside the writers'
 
 
@@ -65,6 +68,20 @@ def split(
             training = TrainingSet(features, capped_sample_weight(batch.cohort, rest), rough)
             parts.append(FoldFit(policy, training, judging & held))
     return parts
+
+
+def side_by_side[Result](
+    work: Callable[[FoldFit], Result], fold_fits: list[FoldFit]
+) -> Iterator[Result]:
+    """`map`, on threads: the kernels let go of the interpreter lock.
+
+    Each further thread keeps some 300 MB, so this one works too, and a large log gets only one.
+    """
+    own = 1 + any(fold.training.batch.drawn.sum() > _LARGE_LOG for fold in fold_fits)
+    with ThreadPoolExecutor(FOLDS) as threads:
+        others = threads.map(work, fold_fits[own:])
+        yield from map(work, fold_fits[:own])
+        yield from others
 
 
 def _offsets_of(batch: LoggedBatch, policy: Policy) -> Array:
@@ -160,14 +177,15 @@ def likelihood_gain(
 def predict(batch: LoggedBatch, fold_fits: list[FoldFit]) -> Prediction:
     """Every policy draws on the same random numbers, so that near ones mostly draw alike."""
     redrawn, logged = np.zeros((2, len(batch)))
-    for policy, training, held_out in fold_fits:
-        if not held_out.any():
-            continue
-        random = np.random.default_rng(0)
+
+    def fill(fold_fit: FoldFit) -> None:
+        (policy, training, held_out), random = fold_fit, np.random.default_rng(0)
         bars = random.permutation(np.flatnonzero(held_out))[:_MOST_REDRAWN]
         drawn = batch.redraw(Sampler(batch.lexicon, policy), bars, random)
         rewards = predict_rewards(RewardFeatures(drawn), training.reward_model)
         scale = held_out.sum() / len(bars)
         redrawn[bars] = scale * drawn.per_bar(rewards)
         logged[bars] = scale * batch.per_bar(training.predicted_rewards)[bars]
+
+    list(side_by_side(fill, [fold_fit for fold_fit in fold_fits if fold_fit.held_out.any()]))
     return Prediction(redrawn, logged)
