@@ -211,6 +211,7 @@ def training(data):
 
 def large_logs(data):
     cases = ((30_000, True), (10**6, True), (10**6, False))
+    train(data, *cases[0])  # compiles the kernels
     results = {case: train(data, *case) for case in cases}
     table(
         ["bars in the archive", "of", "`train`", "peak memory", "`evaluate`"],
