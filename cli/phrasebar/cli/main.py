@@ -45,6 +45,8 @@ def main() -> None:
     # The matrices are small: threads would only spin, and cannot survive the server's fork.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    # Arrow's own allocator holds on to freed memory, which numpy could have used.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     configure_logging()
     try:
