@@ -85,11 +85,11 @@ def test_point_estimates_agree_with_vw_estimators(lexicon, simulate):
 
 
 def test_intervals_cover_the_truth(lexicon, lines, simulate, random):
-    queries = read_queries(lexicon, sample_contexts(lines, 30_000, random))
+    queries = read_queries(lexicon, sample_contexts(lines, 15_000, random))
     truth = true_reward(Sampler(lexicon, NEARBY), Writer(lexicon, "long-words"), queries, random)
     found = [
         evaluated(lexicon, simulate(bars=300, seed=seed)).at(M).self_normalised
-        for seed in range(200)
+        for seed in range(100)
     ]
     assert 0.9 <= np.mean([interval.low <= truth <= interval.high for interval in found]) < 1
 

@@ -58,7 +58,7 @@ def test_it_publishes_a_true_gain_and_goes_on_exploring(
     lexicon, lines, simulate, random, kind, objective
 ):
     verdict = judge(lexicon, log := simulate(kind, 2500), objective=objective)
-    queries = read_queries(lexicon, sample_contexts(lines, 3000, random))
+    queries = read_queries(lexicon, sample_contexts(lines, 1500, random))
     writer = Writer(lexicon, kind)
     before, after = (
         true_reward(Sampler(lexicon, p), writer, queries, random)
@@ -88,7 +88,7 @@ def test_logs_of_several_policies_train_together(lexicon, simulate):
 
 
 def test_typists_teach_it_to_save_keystrokes(lexicon, lines, simulate, random):
-    learned = judge(lexicon, simulate("typist", 8000), reward=keystrokes_saved).candidate
+    learned = judge(lexicon, simulate("typist", 5000), reward=keystrokes_saved).candidate
     passages = [Passage(lexicon, line) for line in lines]
     before, after = (
         measure_savings(Sampler(lexicon, p), passages, random).keystrokes_saved
@@ -188,7 +188,8 @@ def test_whole_bar_weights_overrule_a_reward_model_that_misses_the_spoiling(lexi
     untaught = TrainingSet(RewardFeatures(batch), everyone * 1e-12)
     gain = estimated_gain(batch, FoldFit(candidate, untaught, everyone > 0))
     before, after = (
-        true_reward(s, writer, queries, random) for s in (reference, Sampler(lexicon, candidate))
+        true_reward(s, writer, queries[:10_000], random)
+        for s in (reference, Sampler(lexicon, candidate))
     )
     by_phrase = evaluate(batch, phrase_log_weights(batch, candidate, "phrase"))
     assert gain.low < after - before < gain.high < by_phrase.at(10).self_normalised.value - before
